@@ -7,3 +7,11 @@ endforeach()
 
 add_executable(diagnosis diagnosis.c diagnosis_cases.c diagnosis_rig.c)
 target_link_libraries(diagnosis PRIVATE tg_core)
+
+# Each study is one file that drives a part of Tailgate directly.
+file(GLOB studies CONFIGURE_DEPENDS study_*.c)
+foreach(source IN LISTS studies)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE tg_core)
+endforeach()

@@ -18,6 +18,7 @@ build  zlib1g-dev                 pkg-config zlib
 build  libyaml-dev                pkg-config yaml-0.1
 build  libpcre2-dev               pkg-config libpcre2-8
 build  libnghttp2-dev             pkg-config libnghttp2
+build  libpq-dev                  pkg-config libpq
 build  libllhttp-dev|node-llhttp  pkg-config libllhttp || test -e /usr/share/llhttp/llhttp.c
 build  libjs-chart.js?            test -e /usr/share/javascript/chart.js/chart.min.js
 test   libcmocka-dev              pkg-config cmocka
@@ -27,6 +28,8 @@ test   clang-format-14?           command -v clang-format-14
 test   clang-tidy-14?             command -v clang-tidy-14
 bench  nginx-light                command -v nginx || test -x /usr/sbin/nginx
 real   nginx-light                command -v nginx || test -x /usr/sbin/nginx
+real   prometheus                 command -v prometheus && command -v promtool
+real   prometheus-alertmanager    command -v prometheus-alertmanager
 real   chromium?                  command -v chromium
 '
 

@@ -8,8 +8,13 @@
 #include "cli/output.h"
 
 static const tg_command *const commands[] = {
-    &tg_demo_command,     &tg_bench_command, &tg_capacity_command, &tg_report_command, &tg_compare_command,
-    &tg_diagnose_command, &tg_trace_command, &tg_serve_command,    &tg_sim_command,    NULL,
+    &tg_demo_command,      &tg_bench_command,
+    &tg_capacity_command,  &tg_report_command,
+    &tg_compare_command,   &tg_diagnose_command,
+    &tg_trace_command,     &tg_serve_command,
+    &tg_monitor_command,   &tg_index_command,
+    &tg_recommend_command, &tg_experiment_command,
+    &tg_sim_command,       NULL,
 };
 
 static bool has_argument(int argc, char **argv, const char *wanted) {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "gateway/config_keys.h"
+#include "gateway/config_parts.h"
 
 enum { KIB = 1024, MOST_THREADS = 256 };
 
@@ -75,7 +75,7 @@ static bool read_file(tg_config_reader *reader, const tg_gateway_flags *flags) {
     if (flags->upstreams.count || flags->deadline || flags->stall || flags->healthy || flags->hedge)
         return tg_fail(reader->err, TG_ERR_USAGE, "put them into the file, or leave out --config",
                        "--upstream, --deadline, --stall, --healthy and --hedge do not go with --config");
-    tg_yaml *source = &reader->config->source;
+    tg_yaml *source = &tg_config_of(reader)->source;
     if (!tg_yaml_load(source, flags->path, reader->err)) return false;
     if (!source->root)
         return tg_fail(reader->err, TG_ERR_USAGE, "give it upstreams and routes", "%s: it is empty", flags->path);
@@ -92,7 +92,7 @@ static bool read_routes_and_upstreams(tg_config_reader *reader, const tg_gateway
 
 /* Blames a key at the top, or the flag that took its place. */
 static bool blame_top(const tg_config_reader *reader, const char *key, const char *flag_text) {
-    const tg_yaml_node *root = reader->config->source.root;
+    const tg_yaml_node *root = tg_config_of(reader)->source.root;
     return tg_keys_blame(reader, root && !flag_text ? tg_keys_member(root, key) : &(tg_yaml_node){0}, key);
 }
 
@@ -113,7 +113,7 @@ static bool check_access(tg_config_reader *reader, const tg_gateway_flags *flags
 
 static bool settle_log(tg_config_reader *reader) {
     enum { USUAL_SEGMENT_BYTES = 64 * KIB * KIB, FEWEST_USUAL_SEGMENTS = 4 };
-    tg_log_settings *log = &reader->config->log;
+    tg_log_settings *log = &tg_config_of(reader)->log;
     if (!log->segment_bytes) log->segment_bytes = tg_min(USUAL_SEGMENT_BYTES, log->keep_bytes / FEWEST_USUAL_SEGMENTS);
     if (log->keep_bytes >= 2 * log->segment_bytes) return true;
     tg_error_set(reader->err, TG_ERR_USAGE, "raise keep or lower segment", "keep (%s) must hold two segments of %s",
@@ -131,7 +131,7 @@ static bool apply_flags(tg_config_reader *reader, const tg_gateway_flags *flags)
 
 tg_gateway_config *tg_gateway_config_load(const tg_gateway_flags *flags, tg_error *err) {
     tg_gateway_config *config = tg_gateway_config_retain(TG_NEW(tg_gateway_config));
-    tg_config_reader reader = {config, err};
+    tg_config_reader reader = {&config->source, &config->owned, config, err};
     tg_keys_set_initial(&reader, top_keys, config);
     tg_keys_set_initial(&reader, limit_keys, config);
     tg_keys_set_initial(&reader, log_keys, config);

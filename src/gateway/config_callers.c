@@ -3,7 +3,7 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
-#include "gateway/config_keys.h"
+#include "gateway/config_parts.h"
 
 static const char form[] = "set the variable to name=key,name=key";
 

@@ -3,7 +3,7 @@
 #include "base/secret.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "gateway/config_keys.h"
+#include "gateway/config_parts.h"
 
 static bool read_upstream_name(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node,
                                void *field) {
@@ -143,8 +143,8 @@ static const tg_config_key route_keys[] = {
 };
 
 static tg_route *add_route(tg_config_reader *reader, const char *name) {
-    tg_route *route = &reader->config->routes[reader->config->route_count];
-    *route = (tg_route){.name = name, .index = reader->config->route_count++};
+    tg_route *route = &tg_config_of(reader)->routes[tg_config_of(reader)->route_count];
+    *route = (tg_route){.name = name, .index = tg_config_of(reader)->route_count++};
     tg_keys_set_initial(reader, route_keys, route);
     return route;
 }

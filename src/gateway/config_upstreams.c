@@ -1,7 +1,7 @@
 /* The configuration's upstreams. */
 #include <stdlib.h>
 
-#include "gateway/config_keys.h"
+#include "gateway/config_parts.h"
 #include "net/http_parser.h"
 
 enum { MOST_WARM_CONNECTIONS = 1024 };
@@ -70,8 +70,8 @@ static const char *respell_flags(char *text, size_t size, const char *url_key) {
 }
 
 static tg_upstream *add_upstream(tg_config_reader *reader) {
-    tg_upstream *upstream = &reader->config->upstreams[reader->config->upstream_count];
-    upstream->index = reader->config->upstream_count++;
+    tg_upstream *upstream = &tg_config_of(reader)->upstreams[tg_config_of(reader)->upstream_count];
+    upstream->index = tg_config_of(reader)->upstream_count++;
     tg_keys_set_initial(reader, upstream_keys, upstream);
     return upstream;
 }
@@ -114,7 +114,7 @@ static void name_after_host(tg_config_reader *reader, tg_upstream *upstream) {
     for (size_t i = 0; i < authority.len; i++)
         if (tg_is_plain_name((tg_slice){authority.ptr + i, 1})) tg_buf_add_char(&name, authority.ptr[i]);
     for (size_t i = 0; i < upstream->index; i++)
-        if (strcmp(reader->config->upstreams[i].name, tg_buf_str(&name)) == 0)
+        if (strcmp(tg_config_of(reader)->upstreams[i].name, tg_buf_str(&name)) == 0)
             tg_buf_printf(&name, "-%zu", upstream->index + 1);
     upstream->name = tg_keys_keep(reader, &name);
 }
@@ -123,7 +123,7 @@ bool tg_upstreams_from_urls(tg_config_reader *reader, tg_texts urls) {
     tg_error *err = reader->err;
     if (urls.count > TG_MAX_TARGETS)
         return tg_fail(err, TG_ERR_USAGE, NULL, "--upstream can be given up to %d times", TG_MAX_TARGETS);
-    reader->config->upstreams = tg_alloc(urls.count, sizeof *reader->config->upstreams);
+    tg_config_of(reader)->upstreams = tg_alloc(urls.count, sizeof *tg_config_of(reader)->upstreams);
     for (size_t i = 0; i < urls.count; i++) {
         tg_upstream *upstream = add_upstream(reader);
         if (!*urls.items[i]) return tg_fail(err, TG_ERR_USAGE, "give it a URL", "--upstream is empty");

@@ -3,8 +3,6 @@
 #include "format/json_write.h"
 #include "gateway/policy_state.h"
 
-const char *const tg_why_names[] = {"first", "probe", "fallback", "retry", "hedge", "deadline", NULL};
-
 /* A wrong or hostile Retry-After must not take an upstream away for long. */
 static const int64_t longest_rest_ns = 60 * TG_SECOND;
 

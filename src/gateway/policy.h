@@ -38,10 +38,6 @@ typedef struct {
     const tg_prompt_parts *prompt; /* or NULL; borrowed for the call */
 } tg_demand;
 
-/* Why an attempt was started. */
-typedef enum { TG_WHY_FIRST, TG_WHY_PROBE, TG_WHY_FALLBACK, TG_WHY_RETRY, TG_WHY_HEDGE, TG_WHY_DEADLINE } tg_why;
-extern const char *const tg_why_names[];
-
 typedef enum {
     TG_ATTEMPT_RUNNING,
     TG_ATTEMPT_OK,

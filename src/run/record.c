@@ -10,6 +10,9 @@ const char *const tg_fault_names[TG_FAULT_COUNT + 1] = {
     "", "connect", "tls", "http", "rate_limited", "stream", "truncated", "empty", "malformed", "too_large", "invalid"};
 const char *const tg_phase_names[TG_PHASE_COUNT + 1] = {"", "queued", "connect", "wait", "output", "done"};
 const char *const tg_token_source_names[TG_TOKEN_SOURCE_COUNT + 1] = {"", "usage", "timings", "estimated"};
+const char *const tg_pipeline_step_names[TG_PIPELINE_STEPS + 1] = {"retrieve", "assemble", "infer", "validate"};
+const char *const tg_served_by_names[TG_SERVED_COUNT + 1] = {"", "llm", "cache", "retrieval"};
+const char *const tg_why_names[] = {"first", "probe", "fallback", "retry", "hedge", "deadline", NULL};
 
 tg_record *tg_record_new(void) {
     tg_record *record = TG_NEW(tg_record);
@@ -32,6 +35,10 @@ void tg_record_free(tg_record *record) {
     tg_buf_deinit(&record->upstream);
     tg_buf_deinit(&record->attempts);
     tg_buf_deinit(&record->prefix_hashes);
+    tg_buf_deinit(&record->served_why);
+    tg_buf_deinit(&record->asked_model);
+    tg_buf_deinit(&record->trace_state);
+    free(record->tries);
     free(record);
 }
 
@@ -79,6 +86,12 @@ void tg_record_reset(tg_record *record) {
         .attempts = emptied(record->attempts),
         .prefix_hashes = emptied(record->prefix_hashes),
         .prompt_bytes = TG_UNKNOWN,
+        .served_why = emptied(record->served_why),
+        .step_ns = {TG_UNKNOWN, TG_UNKNOWN, TG_UNKNOWN, TG_UNKNOWN},
+        .tries = record->tries,
+        .try_capacity = record->try_capacity,
+        .asked_model = emptied(record->asked_model),
+        .trace_state = emptied(record->trace_state),
     };
 }
 

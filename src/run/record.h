@@ -55,6 +55,32 @@ typedef struct {
 
 enum { TG_PREFIX_BLOCK_BYTES = 512 };
 
+/* The steps of an application around its model call. Each begins where the one before it ends. */
+typedef enum { TG_RETRIEVE, TG_ASSEMBLE, TG_INFER, TG_VALIDATE, TG_PIPELINE_STEPS } tg_pipeline_step;
+/* Who made a recommender's ranking. */
+typedef enum { TG_SERVED_UNKNOWN, TG_SERVED_LLM, TG_SERVED_CACHE, TG_SERVED_RETRIEVAL, TG_SERVED_COUNT } tg_served_by;
+/* Why an attempt was started. */
+typedef enum { TG_WHY_FIRST, TG_WHY_PROBE, TG_WHY_FALLBACK, TG_WHY_RETRY, TG_WHY_HEDGE, TG_WHY_DEADLINE } tg_why;
+extern const char *const tg_pipeline_step_names[], *const tg_served_by_names[], *const tg_why_names[];
+
+/* One of a gateway request's calls to an upstream. Its texts last as long as the process. */
+typedef struct {
+    const char *upstream, *model; /* the model is NULL where the caller's was kept */
+    tg_why why;
+    tg_outcome outcome;
+    tg_fault error;
+    int64_t status;
+    int64_t start_ns;        /* after the request's start */
+    int64_t ttft_ns, e2e_ns; /* after its own start */
+    bool answered;           /* the record's tokens, gaps and model are this attempt's */
+} tg_record_attempt;
+
+/* A call's place in a trace, beside its trace_id. An id of 0 is none. */
+typedef struct {
+    uint64_t id, parent_id;
+    bool sampled;
+} tg_span_place;
+
 typedef struct tg_record {
     int64_t id;        /* rises in the order of starting */
     int64_t start_us;  /* Unix time */
@@ -96,6 +122,18 @@ typedef struct tg_record {
     tg_buf route, upstream;
     tg_buf attempts, prefix_hashes; /* JSON arrays, or empty */
     int64_t prompt_bytes;           /* each hash covers TG_PREFIX_BLOCK_BYTES more of them */
+
+    /* From a recommender. */
+    tg_served_by served_by;
+    tg_buf served_why; /* with TG_SERVED_RETRIEVAL: a word from a fixed list */
+    int64_t step_ns[TG_PIPELINE_STEPS];
+
+    /* For telemetry, and never stored. */
+    tg_record_attempt *tries; /* what `attempts` is written from */
+    size_t try_count, try_capacity;
+    tg_span_place span;
+    const char *api; /* the dialect's name, or NULL */
+    tg_buf asked_model, trace_state;
 
     struct tg_record *next; /* for whoever queues records */
 } tg_record;

@@ -71,6 +71,12 @@ static const field fields[] = {
     {FIELD("attempts", ARRAY, attempts), .only_when_set = true},
     {FIELD("prompt_bytes", COUNT, prompt_bytes), .only_when_set = true},
     {FIELD("prefix_hashes", ARRAY, prefix_hashes), .only_when_set = true},
+    {FIELD("served_by", NAME, served_by), .names = tg_served_by_names, .only_when_set = true},
+    {FIELD("served_why", TEXT, served_why), .only_when_set = true},
+    {FIELD("retrieve_ms", SPAN, step_ns[TG_RETRIEVE]), .only_when_set = true},
+    {FIELD("assemble_ms", SPAN, step_ns[TG_ASSEMBLE]), .only_when_set = true},
+    {FIELD("infer_ms", SPAN, step_ns[TG_INFER]), .only_when_set = true},
+    {FIELD("validate_ms", SPAN, step_ns[TG_VALIDATE]), .only_when_set = true},
     {FIELD("labels", OBJECT, labels)},
     {FIELD("server", OBJECT, server)},
     {FIELD("gaps_us", GAPS, gaps_us)},
@@ -79,6 +85,7 @@ static const field fields[] = {
 static bool is_set(const field *row, const void *value) {
     switch (row->type) {
     case FLAG: return *(const bool *)value;
+    case NAME: return *(const unsigned *)value != 0;
     case TEXT:
     case ARRAY:
     case OBJECT: return ((const tg_buf *)value)->len > 0;

@@ -13,7 +13,14 @@ static int failure_hit(const tg_record *record) {
 }
 static int cache_hit(const tg_record *record) { return record->tokens.cached < 0 ? -1 : record->tokens.cached > 0; }
 
-static const tg_rate rates[] = {{"error_rate", failure_hit}, {"cache_hit_rate", cache_hit}};
+/* The result cache says nothing of the model either way. */
+static int llm_served_hit(const tg_record *record) {
+    if (record->served_by == TG_SERVED_UNKNOWN || record->served_by == TG_SERVED_CACHE) return -1;
+    return record->served_by == TG_SERVED_LLM;
+}
+
+static const tg_rate rates[] = {
+    {"error_rate", failure_hit}, {"cache_hit_rate", cache_hit}, {"llm_served_rate", llm_served_hit}};
 
 static const char form[] =
     "write it as in 'e2e.p99<=300ms' or 'error_rate<=1%', in quotes so that the shell leaves < and > alone";

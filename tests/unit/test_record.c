@@ -35,10 +35,15 @@ static const size_t numbers[] = {AT(id),
                                  AT(tokens.cached),
                                  AT(tokens.reasoning),
                                  AT(prompt_bytes),
-                                 AT(target_input_tokens)};
+                                 AT(target_input_tokens),
+                                 AT(step_ns[TG_RETRIEVE]),
+                                 AT(step_ns[TG_ASSEMBLE]),
+                                 AT(step_ns[TG_INFER]),
+                                 AT(step_ns[TG_VALIDATE])};
 static const size_t flags[] = {AT(warmup), AT(streamed),   AT(simulated),    AT(closed_loop),     AT(resent),
                                AT(http2),  AT(cold_start), AT(client_fault), AT(repeated_prompt), AT(cost_estimated)};
-static const size_t texts[] = {AT(finish_reason), AT(error_message), AT(model), AT(trace_id), AT(route), AT(upstream)};
+static const size_t texts[] = {AT(finish_reason), AT(error_message), AT(model),     AT(trace_id),
+                               AT(route),         AT(upstream),      AT(served_why)};
 static const size_t objects[] = {AT(labels), AT(server), AT(milestones)};
 static const size_t arrays[] = {AT(attempts), AT(prefix_hashes)};
 
@@ -62,6 +67,7 @@ static void make_any_record(tg_record *record, tg_random *random) {
     record->error = (tg_fault)tg_random_below(random, TG_FAULT_COUNT);
     record->phase = (tg_phase)tg_random_below(random, TG_PHASE_COUNT);
     record->token_source = (tg_token_source)tg_random_below(random, TG_TOKEN_SOURCE_COUNT);
+    record->served_by = (tg_served_by)tg_random_below(random, TG_SERVED_COUNT);
     if (record->outcome == TG_OK) record->e2e_ns = 0;
     if (tg_random_below(random, 2)) record->cost = (double)tg_random_below(random, 1000000) / 1e8;
     for (size_t i = 0; i < TG_COUNT(numbers); i++)
@@ -83,6 +89,7 @@ static void assert_same_buffers(tg_record *a, tg_record *b, const size_t *offset
 
 static void assert_same(tg_record *a, tg_record *b) {
     assert_true(a->outcome == b->outcome && a->error == b->error && a->phase == b->phase);
+    assert_int_equal(a->served_by, b->served_by);
     assert_int_equal(a->token_source, b->token_source);
     assert_true(a->cost == b->cost || (isnan(a->cost) && isnan(b->cost)));
     for (size_t i = 0; i < TG_COUNT(numbers); i++)

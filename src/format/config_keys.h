@@ -1,10 +1,13 @@
-/* The keys of the gateway's configuration, one row each, and the reader that walks them. */
+/* The keys of a YAML configuration, one row each, and the reader that walks them. */
 #pragma once
 
-#include "gateway/config.h"
+#include "base/texts.h"
+#include "format/yaml.h"
 
 typedef struct {
-    tg_gateway_config *config;
+    const tg_yaml *source;
+    tg_texts *owned; /* gets the texts that are made while reading; whoever owns it frees each */
+    void *config;    /* the whole that is being read, for readers that need more than their field */
     tg_error *err;
 } tg_config_reader;
 
@@ -45,12 +48,6 @@ const tg_yaml_node *tg_keys_member(const tg_yaml_node *node, const char *name);
 /* Hands the buffer's text to the configuration. */
 const char *tg_keys_keep(tg_config_reader *reader, tg_buf *text);
 
-/* The parts of a configuration, each in a file of its own. */
-tg_key_reader tg_key_upstreams, tg_key_routes;
-bool tg_upstreams_from_urls(tg_config_reader *reader, tg_texts urls);
-bool tg_route_from_flags(tg_config_reader *reader, const tg_gateway_flags *flags);
-/* Reads the variable that keys_env names. */
-bool tg_callers_load(tg_gateway_config *config, tg_error *err);
 /* Whether it can stand in a header, a label and a message as it is. */
 bool tg_is_plain_name(tg_slice name);
 #define TG_PLAIN_NAME "use up to 64 letters, digits and . _ - :"

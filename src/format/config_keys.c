@@ -1,4 +1,4 @@
-#include "gateway/config_keys.h"
+#include "format/config_keys.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -20,7 +20,7 @@ bool tg_is_plain_name(tg_slice name) {
 bool tg_keys_blame(const tg_config_reader *reader, const tg_yaml_node *node, const char *key) {
     if (node->line) {
         if (key) tg_error_locate(reader->err, "%s", key);
-        return tg_yaml_blame(&reader->config->source, node, reader->err);
+        return tg_yaml_blame(reader->source, node, reader->err);
     }
     char flag[LONGEST_NAME];
     tg_slice_copy(tg_slice_of(key), flag, sizeof flag);
@@ -42,7 +42,7 @@ const tg_yaml_node *tg_keys_member(const tg_yaml_node *node, const char *name) {
 
 const char *tg_keys_keep(tg_config_reader *reader, tg_buf *text) {
     const char *kept = tg_buf_str(text);
-    tg_texts_add(&reader->config->owned, kept);
+    tg_texts_add(reader->owned, kept);
     *text = (tg_buf){0};
     return kept;
 }
@@ -80,7 +80,7 @@ bool tg_key_text(tg_config_reader *reader, const tg_config_key *key, const tg_ya
 bool tg_key_path(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
     if (!node->line) return tg_key_text(reader, key, node, field);
     tg_buf path = {0};
-    tg_yaml_add_path(&reader->config->source, node->text, &path);
+    tg_yaml_add_path(reader->source, node->text, &path);
     *(const char **)field = tg_keys_keep(reader, &path);
     return true;
 }

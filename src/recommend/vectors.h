@@ -1,0 +1,39 @@
+/* Finds the items whose vectors are nearest by cosine. The index is one block of bytes, used where it lies. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+typedef struct {
+    uint32_t item;
+    float score;
+} tg_scored_item;
+
+/* Row after row, in item order. */
+typedef struct {
+    const float *values;
+    size_t rows, dimensions;
+} tg_matrix;
+
+/* Appends the index. The same rows give the same bytes. */
+void tg_vectors_build(const tg_matrix *matrix, tg_buf *out);
+
+/* Threads share one. */
+typedef struct tg_vectors tg_vectors;
+
+/* Borrows the bytes, which are aligned to 64. Refuses any that would make a search read outside them. */
+tg_vectors *tg_vectors_open(tg_slice bytes, size_t rows, tg_error *err);
+void tg_vectors_close(tg_vectors *vectors); /* takes NULL */
+size_t tg_vectors_dimensions(const tg_vectors *vectors);
+/* Adds the item's unit vector, times the weight, to `sum`. */
+void tg_vectors_accumulate(const tg_vectors *vectors, uint32_t item, float weight, float *sum);
+/* The cosine, for a query of unit length. */
+float tg_vectors_similarity(const tg_vectors *vectors, uint32_t item, const float *query);
+/* False for a vector of zeros. */
+bool tg_vector_normalize(float *vector, size_t dimensions);
+
+/* May be NULL for all items. */
+typedef bool tg_item_test(void *user, uint32_t item);
+/* Fills `found` with up to `most` allowed items, the best first, and says how many. */
+size_t tg_vectors_search(const tg_vectors *vectors, const float *query, tg_item_test *allows, void *user,
+                         tg_scored_item *found, size_t most);

@@ -1,0 +1,33 @@
+/* Turns records into OpenTelemetry spans and exports them, from one loop. */
+#pragma once
+
+#include "net/loop.h"
+#include "telemetry/counts.h"
+#include "telemetry/lanes.h"
+
+/* What the OTEL_* variables say. Threads share it. */
+typedef struct tg_span_settings tg_span_settings;
+
+/* `file` may be NULL. Call it before any thread starts. *settings stays NULL where spans have nowhere to go. */
+bool tg_span_settings_load(tg_span_settings **settings, const char *file, tg_error *err);
+void tg_span_settings_free(tg_span_settings *settings); /* takes NULL */
+
+/* On the request path, from any thread: sets the record's trace_id, span and trace_state. It continues the trace of
+ * these headers' values, which may be empty or invalid, and else starts one. */
+void tg_span_begin(const tg_span_settings *settings, tg_record *record, tg_slice traceparent, tg_slice tracestate);
+/* Appends the header lines for an upstream, naming the span of tries[child]; for a recommender's record, of a step. */
+void tg_span_add_headers(const tg_record *record, size_t child, tg_buf *headers);
+
+typedef struct tg_spans tg_spans;
+
+/* Fails if the file cannot be opened. The settings and the lanes must outlast it. */
+tg_spans *tg_spans_new(tg_loop *loop, const tg_span_settings *settings, const tg_lanes *lanes,
+                       tg_trouble_cb *on_trouble, void *user, tg_error *err);
+/* Not from inside a callback. */
+void tg_spans_free(tg_spans *spans);
+/* `lane` is that of the upstream which answered, else the route's. */
+void tg_spans_add(tg_spans *spans, const tg_lane *lane, const tg_record *record);
+/* Sends what waits for its batch. */
+void tg_spans_flush(tg_spans *spans);
+bool tg_spans_is_idle(const tg_spans *spans);
+tg_delivery_counts tg_spans_count(const tg_spans *spans);
