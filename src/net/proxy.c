@@ -2,11 +2,9 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/secret.h"
 #include "base/units.h"
 #include "net/address.h"
 
@@ -80,38 +78,6 @@ bool tg_no_proxy_covers(tg_slice list, const tg_url *target) {
     return false;
 }
 
-static void add_percent_decoded(tg_buf *out, tg_slice text) {
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.ptr[i];
-        if (c == '%' && i + 2 < text.len && isxdigit((unsigned char)text.ptr[i + 1]) &&
-            isxdigit((unsigned char)text.ptr[i + 2])) {
-            c = (char)strtol((char[]){text.ptr[i + 1], text.ptr[i + 2], '\0'}, NULL, 16);
-            i += 2;
-        }
-        tg_buf_add_char(out, c);
-    }
-}
-
-static void set_credentials(tg_proxy *proxy, tg_slice password) {
-    tg_slice user;
-    tg_slice_cut(&password, ':', &user);
-    tg_buf pair = {0};
-    add_percent_decoded(&pair, user);
-    size_t user_bytes = pair.len;
-    tg_buf_add_char(&pair, ':');
-    add_percent_decoded(&pair, password);
-    /* A name with no password is a token. */
-    tg_slice both = tg_buf_slice(&pair);
-    tg_secret_register(password.len ? tg_slice_after(both, user_bytes + 1) : tg_slice_first(both, user_bytes));
-
-    char *base64 = tg_alloc(pair.len / 3 + 2, 4);
-    EVP_EncodeBlock((unsigned char *)base64, (const unsigned char *)pair.ptr, (int)pair.len);
-    tg_secret_register(tg_slice_of(base64));
-    tg_buf_printf(&proxy->authorization, "Proxy-Authorization: Basic %s\r\n", base64);
-    free(base64);
-    tg_buf_deinit(&pair);
-}
-
 static bool parse_proxy(tg_proxy *proxy, tg_slice text, tg_error *err) {
     static const char form[] = "write it as in http://proxy.example:3128, or name the server's host in NO_PROXY";
     if (tg_slice_eq_nocase(tg_slice_first(text, strlen("http://")), TG_LIT("http://")))
@@ -120,7 +86,7 @@ static bool parse_proxy(tg_proxy *proxy, tg_slice text, tg_error *err) {
         return tg_fail(err, TG_ERR_USAGE, form, "%s: only http:// proxies are supported", proxy->variable);
     const char *at_sign = memrchr(text.ptr, '@', text.len); /* The last, since passwords hold them unescaped. */
     if (at_sign) {
-        set_credentials(proxy, tg_slice_between(text.ptr, at_sign));
+        tg_url_add_basic_header("Proxy-Authorization", tg_slice_between(text.ptr, at_sign), &proxy->authorization);
         text = tg_slice_between(at_sign + 1, text.ptr + text.len);
     }
     tg_buf whole = {0};

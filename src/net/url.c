@@ -1,7 +1,10 @@
 #include "net/url.h"
 
 #include <ctype.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
 
+#include "base/alloc.h"
 #include "base/secret.h"
 #include "base/units.h"
 #include "net/address.h"
@@ -146,4 +149,36 @@ char *tg_url_conceal(const char *text) {
     tg_buf_add(&out, rest);
     add_concealed_query(query, &out);
     return tg_buf_str(&out);
+}
+
+void tg_url_add_decoded(tg_slice text, tg_buf *out) {
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i];
+        if (c == '%' && i + 2 < text.len && isxdigit((unsigned char)text.ptr[i + 1]) &&
+            isxdigit((unsigned char)text.ptr[i + 2])) {
+            c = (char)strtol((char[]){text.ptr[i + 1], text.ptr[i + 2], '\0'}, NULL, 16);
+            i += 2;
+        }
+        tg_buf_add_char(out, c);
+    }
+}
+
+void tg_url_add_basic_header(const char *name, tg_slice credentials, tg_buf *out) {
+    tg_slice user, password = credentials;
+    tg_slice_cut(&password, ':', &user);
+    tg_buf pair = {0};
+    tg_url_add_decoded(user, &pair);
+    size_t user_bytes = pair.len;
+    tg_buf_add_char(&pair, ':');
+    tg_url_add_decoded(password, &pair);
+    /* A name with no password is a token. */
+    tg_slice both = tg_buf_slice(&pair);
+    tg_secret_register(password.len ? tg_slice_after(both, user_bytes + 1) : tg_slice_first(both, user_bytes));
+
+    char *base64 = tg_alloc(pair.len / 3 + 2, 4);
+    EVP_EncodeBlock((unsigned char *)base64, (const unsigned char *)pair.ptr, (int)pair.len);
+    tg_secret_register(tg_slice_of(base64));
+    tg_buf_printf(out, "%s: Basic %s\r\n", name, base64);
+    free(base64);
+    tg_buf_deinit(&pair);
 }

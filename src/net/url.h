@@ -26,3 +26,8 @@ void tg_url_add_origin(const tg_url *url, tg_buf *out);
 /* A copy of a URL without its password and the query values that may be keys, which it registers as secrets.
  * Release with free. */
 char *tg_url_conceal(const char *text);
+
+/* Undoes percent-encoding. A % without two digits stays. */
+void tg_url_add_decoded(tg_slice text, tg_buf *out);
+/* Appends a header line of basic authentication for a URL's USER:PASSWORD, which it registers as a secret. */
+void tg_url_add_basic_header(const char *name, tg_slice credentials, tg_buf *out);
