@@ -1,15 +1,14 @@
 #include "load/cold_start.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/secret.h"
+#include "base/shell.h"
 #include "base/signals.h"
 #include "base/units.h"
 #include "llm/reply.h"
@@ -21,35 +20,13 @@ static void pause_a_moment(void) {
     nanosleep(&span, NULL);
 }
 
-/* Its output goes to a file of ours, since a server that it leaves running would hold a pipe open for ever. */
-static int spawn_shell(const char *command, int output_fd, pid_t *child) {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&files, output_fd, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, output_fd, STDERR_FILENO);
-    sigset_t ignored_here;
-    sigemptyset(&ignored_here);
-    sigaddset(&ignored_here, SIGPIPE);
-    sigaddset(&ignored_here, SIGXFSZ);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &ignored_here);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
-    char *const arguments[] = {(char *)"sh", (char *)"-c", (char *)command, NULL};
-    int status = posix_spawn(child, "/bin/sh", &files, &attributes, arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return status;
-}
-
 static bool fail_with_output(int status, int output_fd, tg_error *err) {
     char tail[400], shown[sizeof tail];
     ssize_t length = pread(output_fd, tail, sizeof tail, tg_max(0, lseek(output_fd, 0, SEEK_END) - (off_t)sizeof tail));
     tg_safe_copy(tg_slice_trim((tg_slice){tail, (size_t)tg_max(0, length)}), shown, sizeof shown);
     return tg_fail(err, TG_ERR_RUN, "run it by hand to see why; it must end with exit code 0",
-                   "the --cold-start command ended with %s %d%s%s", WIFEXITED(status) ? "exit code" : "signal",
-                   WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), *shown ? ": " : "", shown);
+                   "the --cold-start command ended with %s%s%s", tg_shell_describe(status).text, *shown ? ": " : "",
+                   shown);
 }
 
 static bool wait_for_command(pid_t child, int64_t deadline_at_ns, int output_fd, tg_error *err) {
@@ -66,12 +43,16 @@ static bool wait_for_command(pid_t child, int64_t deadline_at_ns, int output_fd,
     return status == 0 || (!tg_interrupted() && fail_with_output(status, output_fd, err));
 }
 
+/* Its output goes to a file of ours, since a server that it leaves running would hold a pipe open for ever. */
 static bool restart(const char *command, int64_t deadline_at_ns, tg_error *err) {
     FILE *output = tmpfile();
     pid_t child;
-    int status = output ? spawn_shell(command, fileno(output), &child) : errno;
+    int fd = output ? fileno(output) : -1;
+    int status =
+        output ? tg_shell_start(&(tg_shell_order){command, .input_fd = -1, .output_fd = fd, .error_fd = fd}, &child)
+               : errno;
     bool succeeded = output && status == 0
-                         ? wait_for_command(child, deadline_at_ns, fileno(output), err)
+                         ? wait_for_command(child, deadline_at_ns, fd, err)
                          : tg_fail(err, TG_ERR_RUN, NULL, "cannot run the --cold-start command: %s", strerror(status));
     if (output) (void)fclose(output);
     return succeeded;

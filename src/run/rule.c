@@ -25,8 +25,11 @@ static const tg_rate rates[] = {
 static const char form[] =
     "write it as in 'e2e.p99<=300ms' or 'error_rate<=1%', in quotes so that the shell leaves < and > alone";
 
+static const char quality_form[] = "write it as in quality>=0.9 or quality>=baseline-0.02";
+
 static bool fail_unknown_metric(tg_slice name, tg_error *err) {
     tg_nearest nearest = {.typed = name};
+    tg_nearest_offer(&nearest, "quality");
     tg_buf all = {0};
     for (size_t i = 0; i < TG_METRIC_COUNT + TG_COUNT(rates); i++) {
         const char *known = i < TG_METRIC_COUNT ? tg_metrics[i].name : rates[i - TG_METRIC_COUNT].name;
@@ -83,6 +86,11 @@ static bool parse_subject(tg_slice subject, tg_rule *rule, tg_error *err) {
     bool has_stat = tg_slice_cut(&subject, '.', &name);
     if (tg_slice_eq_nocase(name, TG_LIT("milestone")) || tg_slice_eq_nocase(name, TG_LIT("milestones")))
         return parse_milestone(subject, rule, err);
+    if (tg_slice_eq_nocase(name, TG_LIT("quality"))) {
+        rule->stat = TG_STAT_QUALITY;
+        return !has_stat || tg_slice_eq_nocase(subject, TG_LIT("mean")) ||
+               tg_fail(err, TG_ERR_USAGE, quality_form, "quality is a mean, and has no other statistic");
+    }
     for (size_t i = 0; i < TG_COUNT(rates); i++) {
         if (!tg_slice_eq_nocase(name, tg_slice_of(rates[i].name))) continue;
         rule->stat = TG_STAT_RATE;
@@ -95,8 +103,33 @@ static bool parse_subject(tg_slice subject, tg_rule *rule, tg_error *err) {
     return rule->metric ? parse_stat(subject, rule, err) : fail_unknown_metric(name, err);
 }
 
+static bool parse_quality_bound(tg_slice text, tg_rule *rule, tg_error *err) {
+    static const struct {
+        const char *text;
+        double factor;
+    } signs[] = {{"-", -1}, {"\u2212", -1}, {"+", 1}};
+    const tg_slice baseline = TG_LIT("baseline");
+    double factor = 1;
+    if (rule->is_upper) return tg_fail(err, TG_ERR_USAGE, quality_form, "quality takes a lower bound");
+    rule->is_paired = tg_slice_eq_nocase(tg_slice_first(text, baseline.len), baseline);
+    if (rule->is_paired) {
+        text = tg_slice_trim(tg_slice_after(text, baseline.len));
+        if (!text.len) return true;
+        size_t i = 0;
+        while (i < TG_COUNT(signs) && !tg_slice_starts(text, tg_slice_of(signs[i].text))) i++;
+        if (i == TG_COUNT(signs)) return tg_fail(err, TG_ERR_USAGE, quality_form, "only + or - can follow baseline");
+        factor = signs[i].factor;
+        text = tg_slice_trim(tg_slice_after(text, strlen(signs[i].text)));
+    }
+    if (!tg_parse_share(text, &rule->bound, err))
+        return tg_fail(err, TG_ERR_USAGE, quality_form, "\"%.*s\" is not a score from 0 to 1", TG_SLICE_ARG(text));
+    rule->bound *= factor;
+    return true;
+}
+
 static bool parse_bound(tg_slice text, tg_rule *rule, tg_error *err) {
     if (!text.len) return tg_fail(err, TG_ERR_USAGE, form, "the bound is missing");
+    if (rule->stat == TG_STAT_QUALITY) return parse_quality_bound(text, rule, err);
     if (rule->rate) {
         /* A bare 1 could be 1% or all of them. */
         if (tg_slice_ends(text, TG_LIT("%")) || tg_slice_eq(text, TG_LIT("0")))
@@ -136,13 +169,20 @@ static bool parse_parts(tg_slice text, tg_rule *rule, tg_error *err) {
     return tg_fail(err, TG_ERR_USAGE, form, "a rule needs one of <=, <, >= and >");
 }
 
-bool tg_rule_parse(tg_slice text, tg_rule *rule, tg_error *err) {
+bool tg_rule_parse_acceptance(tg_slice text, tg_rule *rule, tg_error *err) {
     *rule = (tg_rule){0};
     text = tg_slice_trim(text);
     tg_slice_copy(text, rule->text, sizeof rule->text);
     if (parse_parts(text, rule, err)) return true;
     tg_error_locate(err, "rule \"%s\"", rule->text);
     return false;
+}
+
+bool tg_rule_parse(tg_slice text, tg_rule *rule, tg_error *err) {
+    if (!tg_rule_parse_acceptance(text, rule, err)) return false;
+    return rule->stat != TG_STAT_QUALITY ||
+           tg_fail(err, TG_ERR_USAGE, "put it under accept, in a file for tailgate experiment",
+                   "rule \"%s\": only an experiment scores quality", rule->text);
 }
 
 bool tg_rules_add(tg_rules *rules, tg_slice text, tg_error *err) {

@@ -1,4 +1,4 @@
-/* The rule language: METRIC.STAT OP VALUE, or RATE OP PERCENT. */
+/* The rule language: METRIC.STAT OP VALUE, RATE OP PERCENT, or quality OP SCORE. */
 #pragma once
 
 #include "base/error.h"
@@ -6,7 +6,7 @@
 #include "run/milestone.h"
 #include "stats/histogram.h"
 
-typedef enum { TG_STAT_PERCENTILE, TG_STAT_MEAN, TG_STAT_MIN, TG_STAT_MAX, TG_STAT_RATE } tg_stat;
+typedef enum { TG_STAT_PERCENTILE, TG_STAT_MEAN, TG_STAT_MIN, TG_STAT_MAX, TG_STAT_RATE, TG_STAT_QUALITY } tg_stat;
 
 typedef struct {
     const char *name;
@@ -18,13 +18,14 @@ typedef struct {
     char text[96];         /* as the user wrote it */
     size_t subject_length; /* what stands before the operator in it */
     tg_stat stat;
-    const tg_metric *metric; /* unless it is a rate */
+    const tg_metric *metric; /* unless it is on a rate or on quality */
     const tg_rate *rate;
     char milestone[TG_MILESTONE_NAME_SIZE]; /* or empty */
     int64_t rank;                           /* of a percentile, in parts of TG_WHOLE */
     bool is_upper;                          /* < or <= */
     bool is_strict;
-    double bound; /* in the metric's unit, or a share */
+    bool is_paired; /* its bound is on the difference from the baseline's quality */
+    double bound;   /* in the metric's unit, or a share */
 } tg_rule;
 
 typedef struct {
@@ -32,7 +33,10 @@ typedef struct {
     size_t count, capacity;
 } tg_rules;
 
+/* Refuses a rule on quality, which records cannot decide. */
 bool tg_rule_parse(tg_slice text, tg_rule *rule, tg_error *err);
+/* Takes a rule on quality too. experiment/contest.h judges those; a gate takes only the others. */
+bool tg_rule_parse_acceptance(tg_slice text, tg_rule *rule, tg_error *err);
 /* Parses one more. Release `items` with free. */
 bool tg_rules_add(tg_rules *rules, tg_slice text, tg_error *err);
 
