@@ -1,0 +1,15 @@
+/* A request's conditions on attributes, all of which an item must meet:
+ * {"in_stock": true, "brand": ["a", "b"], "price": {"gte": 5, "lt": 20}} */
+#pragma once
+
+#include "recommend/index.h"
+
+typedef struct tg_filter tg_filter;
+
+/* Takes valid JSON, of which it keeps nothing, and is good for this index only. An error starts with the field, as
+ * in "filter.price.gte: ...". */
+tg_filter *tg_filter_parse(const tg_index *index, tg_slice json, tg_error *err);
+void tg_filter_free(tg_filter *filter); /* takes NULL */
+
+/* A NULL filter passes all. */
+bool tg_filter_passes(const tg_filter *filter, uint32_t item);
