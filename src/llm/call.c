@@ -21,13 +21,13 @@ struct tg_call {
     tg_reply reply;
     tg_timer timer; /* the deadline, and once the reply has ended the wait for its connection */
     tg_buf body;
-    char traceparent[80];
+    char traceparent[TG_TRACEPARENT_BYTES];
     int64_t deadline_at_ns, last_read_at_ns, earlier_read_at_ns, free_at_ns;
     bool started_exchange, in_timer, is_hurried;
 };
 
 void tg_client_init(tg_client *client, tg_loop *loop, tg_endpoint *endpoint) {
-    *client = (tg_client){.loop = loop, .endpoint = endpoint, .trace_ids = {tg_random_entropy()}};
+    *client = (tg_client){.loop = loop, .endpoint = endpoint};
     client->pool = tg_pool_new(loop, &endpoint->origin);
     tg_loop_watch_lateness(loop);
 }
@@ -145,20 +145,11 @@ static void on_fail(tg_exchange *exchange, tg_net_failure failure, const char *w
     on_exchange_over(call, now_ns);
 }
 
-static void add_random_hex(tg_random *random, char *out) {
-    uint64_t bits = tg_random_next(random) | 1; /* An id of all zeros is invalid. */
-    for (int i = 0; i < 16; i++, bits >>= 4) out[i] = "0123456789abcdef"[bits & 15];
-}
-
 static tg_slice make_traceparent(tg_call *call) {
-    static const char form[] = "traceparent: 00-................................-................-01\r\n";
-    memcpy(call->traceparent, form, sizeof form);
-    char *trace_id = call->traceparent + strlen("traceparent: 00-");
-    add_random_hex(&call->client->trace_ids, trace_id);
-    add_random_hex(&call->client->trace_ids, trace_id + 16);
-    add_random_hex(&call->client->trace_ids, trace_id + 33);
-    tg_buf_add(&call->reply.record->trace_id, (tg_slice){trace_id, 32});
-    return (tg_slice){call->traceparent, sizeof form - 1};
+    tg_record *record = call->reply.record;
+    tg_trace_begin(&call->client->sampler, record, TG_LIT(""), TG_LIT(""));
+    tg_trace_write_parent(record, record->span.id, call->traceparent);
+    return (tg_slice){call->traceparent, sizeof call->traceparent};
 }
 
 tg_call *tg_call_new(tg_client *client, const tg_request *request, tg_call_done_cb *on_done, void *user) {
@@ -173,6 +164,7 @@ tg_call *tg_call_new(tg_client *client, const tg_request *request, tg_call_done_
     tg_record *record = tg_record_new();
     tg_asked asked = tg_compose(endpoint, request, &client->body, &call->body);
     tg_reply_init(&call->reply, endpoint->dialect, &asked, record);
+    record->api = endpoint->dialect->name;
     call->exchange = (tg_exchange){
         .handler = &handler,
         .method = "POST",

@@ -4,13 +4,14 @@
 #include "base/random.h"
 #include "llm/endpoint.h"
 #include "net/pool.h"
+#include "run/trace_context.h"
 
 typedef struct {
     tg_loop *loop;
     tg_pool *pool;
     tg_endpoint *endpoint;
-    tg_random trace_ids;
-    tg_body body; /* scratch */
+    tg_sampler sampler; /* says in each traceparent whether the call has a span */
+    tg_body body;       /* scratch */
 } tg_client;
 
 void tg_client_init(tg_client *client, tg_loop *loop, tg_endpoint *endpoint);

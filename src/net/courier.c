@@ -240,11 +240,17 @@ static void on_next_try(tg_timer *timer) {
 
 static bool is_trying(const tg_courier *courier) { return tg_timer_running(&courier->timeout); }
 
+static bool has_room(const tg_courier *courier, size_t size, int64_t items) {
+    const tg_courier_settings *settings = &courier->settings;
+    return courier->queued_bytes + size <= settings->queue_bytes &&
+           (!settings->queue_items || courier->waiting + items <= settings->queue_items);
+}
+
 /* The newest parcel stays, whatever its size. */
-static void make_room(tg_courier *courier, size_t size) {
+static void make_room(tg_courier *courier, size_t size, int64_t items) {
     int64_t dropped_before = courier->counts.dropped;
     tg_link *link = is_trying(courier) ? courier->queue.next->next : courier->queue.next;
-    while (link != &courier->queue && courier->queued_bytes + size > courier->settings.queue_bytes) {
+    while (link != &courier->queue && !has_room(courier, size, items)) {
         parcel *oldest = TG_OWNER(link, parcel, link);
         link = link->next;
         settle(courier, oldest, 0);
@@ -258,7 +264,7 @@ static void make_room(tg_courier *courier, size_t size) {
 }
 
 void tg_courier_post(tg_courier *courier, tg_slice body, int64_t items) {
-    make_room(courier, body.len);
+    make_room(courier, body.len, items);
     parcel *added = tg_alloc(1, sizeof *added + body.len);
     *added = (parcel){.items = items, .posted_at_ns = tg_now_ns(), .size = body.len};
     if (body.len) memcpy(added->body, body.ptr, body.len);

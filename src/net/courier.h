@@ -9,6 +9,7 @@ typedef struct {
     const char *headers; /* "Name: value\r\n" lines, Content-Type among them */
     const char *ca_file; /* NULL for the system's certificates */
     size_t queue_bytes;  /* beyond this the oldest bodies that wait are dropped */
+    int64_t queue_items; /* likewise; 0 for no such limit */
     int64_t timeout_ns;  /* of each try */
     /* The wait after a failure doubles from the first to the longest, less a random part. Retry-After can add to it. */
     int64_t first_wait_ns, longest_wait_ns;

@@ -79,6 +79,7 @@ typedef struct {
 typedef struct {
     uint64_t id, parent_id;
     bool sampled;
+    bool nested; /* its parent is a span of this process */
 } tg_span_place;
 
 typedef struct tg_record {

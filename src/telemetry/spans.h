@@ -4,17 +4,13 @@
 #include "net/loop.h"
 #include "telemetry/counts.h"
 #include "telemetry/lanes.h"
-
-/* What the OTEL_* variables say. Threads share it. */
-typedef struct tg_span_settings tg_span_settings;
-
-/* `file` may be NULL. Call it before any thread starts. *settings stays NULL where spans have nowhere to go. */
-bool tg_span_settings_load(tg_span_settings **settings, const char *file, tg_error *err);
-void tg_span_settings_free(tg_span_settings *settings); /* takes NULL */
+#include "telemetry/span_settings.h"
 
 /* On the request path, from any thread: sets the record's trace_id, span and trace_state. It continues the trace of
  * these headers' values, which may be empty or invalid, and else starts one. */
 void tg_span_begin(const tg_span_settings *settings, tg_record *record, tg_slice traceparent, tg_slice tracestate);
+/* For a model call that is made within a step of a recommender's record. */
+void tg_span_begin_within(tg_record *record, const tg_record *parent, tg_pipeline_step step);
 /* Appends the header lines for an upstream, naming the span of tries[child]; for a recommender's record, of a step. */
 void tg_span_add_headers(const tg_record *record, size_t child, tg_buf *headers);
 
@@ -27,7 +23,7 @@ tg_spans *tg_spans_new(tg_loop *loop, const tg_span_settings *settings, const tg
 void tg_spans_free(tg_spans *spans);
 /* `lane` is that of the upstream which answered, else the route's. */
 void tg_spans_add(tg_spans *spans, const tg_lane *lane, const tg_record *record);
-/* Sends what waits for its batch. */
+/* For the way out: sends what waits, and tries nothing twice. What is still not sent then counts as dropped. */
 void tg_spans_flush(tg_spans *spans);
 bool tg_spans_is_idle(const tg_spans *spans);
 tg_delivery_counts tg_spans_count(const tg_spans *spans);

@@ -1,0 +1,201 @@
+#include "telemetry/spans.h"
+
+#include <stdlib.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "net/courier.h"
+#include "telemetry/span_log.h"
+#include "telemetry/span_shapes.h"
+
+/* Well under the 4 MiB that collectors commonly take in one request. */
+enum { BATCH_BYTES = 1 << 20, QUEUE_BYTES = 256 << 20 };
+/* What a kill can lose of the file. */
+static const int64_t file_delay_ns = 250 * TG_MS;
+
+void tg_span_begin(const tg_span_settings *settings, tg_record *record, tg_slice traceparent, tg_slice tracestate) {
+    tg_trace_begin(&settings->sampler, record, traceparent, tracestate);
+}
+
+void tg_span_begin_within(tg_record *record, const tg_record *parent, tg_pipeline_step step) {
+    if (!parent->span.id) return;
+    char line[TG_TRACEPARENT_BYTES];
+    tg_trace_write_parent(parent, tg_trace_child_id(parent, step), line);
+    tg_slice value = tg_slice_trim(tg_slice_after((tg_slice){line, sizeof line}, strlen("traceparent:")));
+    tg_trace_begin(&(tg_sampler){0}, record, value, tg_buf_slice(&parent->trace_state));
+    record->span.nested = true;
+}
+
+void tg_span_add_headers(const tg_record *record, size_t child, tg_buf *headers) {
+    if (!record->span.id) return;
+    tg_trace_write_parent(record, tg_trace_child_id(record, child), tg_buf_reserve(headers, TG_TRACEPARENT_BYTES));
+    headers->len += TG_TRACEPARENT_BYTES;
+    if (record->trace_state.len) tg_buf_printf(headers, "tracestate: %.*s\r\n", TG_SLICE_ARG(record->trace_state));
+}
+
+/* Spans that wait to go to one place together. */
+typedef struct {
+    tg_spans *owner; /* NULL if none go there */
+    void (*deliver)(tg_spans *spans, int64_t count);
+    tg_otlp_encoding encoding;
+    int64_t delay_ns, count;
+    tg_buf spans;
+    tg_timer due;
+} batch;
+
+struct tg_spans {
+    tg_loop *loop;
+    const tg_span_settings *settings;
+    const tg_lanes *lanes;
+    tg_trouble_cb *on_trouble;
+    void *user;
+
+    batch for_collector, for_file;
+    tg_buf request, compressed; /* what is being delivered */
+    tg_courier *courier;
+    tg_span_log log;
+    tg_delivery_counts logged;
+    bool log_fails, flushed;
+};
+
+static tg_slice gzip(tg_slice plain, tg_buf *out) {
+    enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8 };
+    z_stream stream = {.next_in = (const Bytef *)plain.ptr, .avail_in = (uInt)plain.len};
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        tg_out_of_memory();
+    out->len = 0;
+    stream.avail_out = (uInt)deflateBound(&stream, plain.len);
+    stream.next_out = (Bytef *)tg_buf_reserve(out, stream.avail_out);
+    deflate(&stream, Z_FINISH);
+    out->len = stream.total_out;
+    deflateEnd(&stream);
+    return tg_buf_slice(out);
+}
+
+static void deliver_to_collector(tg_spans *spans, int64_t count) {
+    tg_slice body = tg_buf_slice(&spans->request);
+    tg_courier_post(spans->courier, spans->settings->gzip ? gzip(body, &spans->compressed) : body, count);
+}
+
+static void deliver_to_file(tg_spans *spans, int64_t count) {
+    tg_error problem;
+    tg_buf_add_char(&spans->request, '\n');
+    bool fails = !tg_span_log_append(&spans->log, tg_buf_slice(&spans->request), &problem);
+    *(fails ? &spans->logged.dropped : &spans->logged.sent) += count;
+    if (fails != spans->log_fails && spans->on_trouble)
+        spans->on_trouble(spans->user, "span file", fails ? &problem : NULL);
+    spans->log_fails = fails;
+}
+
+static void send_batch(batch *self) {
+    if (!self->count) return;
+    tg_spans *spans = self->owner;
+    tg_timer_stop(spans->loop, &self->due);
+    spans->request.len = 0;
+    tg_otlp_add_request(self->encoding, spans->settings->resource, spans->settings->resource_count,
+                        tg_buf_slice(&self->spans), &spans->request);
+    self->deliver(spans, self->count);
+    self->spans.len = 0;
+    self->count = 0;
+}
+
+static void on_due(tg_timer *timer) { send_batch(TG_OWNER(timer, batch, due)); }
+
+static void add_to_batch(batch *self, const tg_otlp_span *span) {
+    if (!self->owner) return;
+    tg_otlp_add_span(self->encoding, span, &self->spans);
+    if (!self->count++) tg_timer_start(self->owner->loop, &self->due, tg_now_ns() + self->delay_ns);
+    if (self->count >= self->owner->settings->batch_spans || self->spans.len >= BATCH_BYTES) send_batch(self);
+}
+
+static void take_span(void *user, const tg_otlp_span *span) {
+    tg_spans *spans = user;
+    add_to_batch(&spans->for_collector, span);
+    add_to_batch(&spans->for_file, span);
+}
+
+void tg_spans_add(tg_spans *spans, const tg_lane *lane, const tg_record *record) {
+    if (!record->span.sampled) return;
+    if (spans->settings->serves)
+        tg_spans_of_request(spans->lanes, lane, record, take_span, spans);
+    else
+        tg_spans_of_call(lane, record, take_span, spans);
+}
+
+void tg_spans_flush(tg_spans *spans) {
+    spans->flushed = true;
+    send_batch(&spans->for_file);
+    send_batch(&spans->for_collector);
+    if (spans->courier) tg_courier_hurry(spans->courier);
+}
+
+bool tg_spans_is_idle(const tg_spans *spans) {
+    return !spans->for_file.count && !spans->for_collector.count &&
+           (!spans->courier || tg_courier_is_idle(spans->courier));
+}
+
+tg_delivery_counts tg_spans_count(const tg_spans *spans) {
+    if (!spans->courier) return spans->logged;
+    tg_courier_counts posted = tg_courier_count(spans->courier);
+    if (spans->flushed) posted.dropped += tg_courier_waiting(spans->courier);
+    return (tg_delivery_counts){spans->logged.sent + posted.sent, spans->logged.dropped + posted.dropped};
+}
+
+static bool is_retried(int status) { return status == 429 || (status >= 502 && status <= 504); }
+
+static void on_collector_trouble(void *user, const tg_error *problem) {
+    const tg_spans *spans = user;
+    tg_error told = problem ? *problem : (tg_error){0};
+    if (strstr(told.message, ":4317")) tg_error_advise(&told, "4317 is gRPC's port; OTLP over HTTP is usually on 4318");
+    if (spans->on_trouble) spans->on_trouble(spans->user, "spans", problem ? &told : NULL);
+}
+
+static bool open_collector(tg_spans *spans, tg_error *err) {
+    const tg_span_settings *settings = spans->settings;
+    spans->for_collector =
+        (batch){spans, deliver_to_collector, settings->encoding, settings->delay_ns, .due.on_due = on_due};
+    tg_courier_settings wanted = {.url = settings->url,
+                                  .headers = settings->headers.ptr,
+                                  .ca_file = settings->ca_file,
+                                  .queue_bytes = QUEUE_BYTES,
+                                  .queue_items = settings->queue_spans,
+                                  .timeout_ns = settings->timeout_ns,
+                                  .first_wait_ns = TG_SECOND,
+                                  .longest_wait_ns = 30 * TG_SECOND,
+                                  .give_up_ns = 300 * TG_SECOND,
+                                  .is_retried = is_retried,
+                                  .on_trouble = on_collector_trouble,
+                                  .count_rejected = tg_otlp_count_rejected,
+                                  .user = spans};
+    spans->courier = tg_courier_new(spans->loop, &wanted, err);
+    return spans->courier != NULL;
+}
+
+static bool open_file(tg_spans *spans, tg_error *err) {
+    spans->for_file = (batch){spans, deliver_to_file, TG_OTLP_JSON, file_delay_ns, .due.on_due = on_due};
+    return tg_span_log_open(&spans->log, err);
+}
+
+tg_spans *tg_spans_new(tg_loop *loop, const tg_span_settings *settings, const tg_lanes *lanes,
+                       tg_trouble_cb *on_trouble, void *user, tg_error *err) {
+    tg_spans *spans = TG_NEW(tg_spans);
+    *spans = (tg_spans){loop, settings, lanes, on_trouble, user, .log = {settings->file, settings->file_bytes, -1}};
+    if ((!settings->url || open_collector(spans, err)) && (!settings->file || open_file(spans, err))) return spans;
+    tg_spans_free(spans);
+    return NULL;
+}
+
+void tg_spans_free(tg_spans *spans) {
+    if (!spans) return;
+    tg_timer_stop(spans->loop, &spans->for_collector.due);
+    tg_timer_stop(spans->loop, &spans->for_file.due);
+    tg_courier_free(spans->courier);
+    tg_span_log_close(&spans->log);
+    tg_buf_deinit(&spans->for_collector.spans);
+    tg_buf_deinit(&spans->for_file.spans);
+    tg_buf_deinit(&spans->request);
+    tg_buf_deinit(&spans->compressed);
+    free(spans);
+}
