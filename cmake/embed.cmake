@@ -1,5 +1,5 @@
-# Compiles the HTML report's style and scripts into the program, so that a report opens offline.
-# Sets TG_PAGE_FILES to the C file that it makes, which defines what src/report/html_files.h declares.
+# Compiles the styles and scripts of the HTML report and the live page into the program, so that both open offline.
+# Sets TG_PAGE_FILES to the C file that it makes, which defines what report/html_files.h and telemetry/live.c declare.
 
 find_file(TG_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js NO_DEFAULT_PATH
           DOC "The minified build of Chart.js 3 that HTML reports embed")
@@ -35,9 +35,10 @@ function(tg_embed name text)
 endfunction()
 
 function(tg_write_page_files path)
-  set(code "#include \"report/html_files.h\"\n")
-  foreach(file IN ITEMS style.css plots.js)
-    set(source "${PROJECT_SOURCE_DIR}/src/report/page/${file}")
+  set(code "#include \"base/page_file.h\"\n")
+  foreach(file IN ITEMS report/page/style.css report/page/plots.js telemetry/live/live_style.css
+                        telemetry/live/live_script.js)
+    set(source "${PROJECT_SOURCE_DIR}/src/${file}")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
     file(READ "${source}" text)
     get_filename_component(name "${file}" NAME_WE)

@@ -1,12 +1,7 @@
 /* The files that every page holds. cmake/embed.cmake defines them, from src/report/page and the system's Chart.js. */
 #pragma once
 
-#include "base/slice.h"
-
-typedef struct {
-    tg_slice text;
-    unsigned char sha256[32];
-} tg_page_file;
+#include "base/page_file.h"
 
 extern const tg_page_file tg_page_style, tg_page_plots;
 /* Empty in a build that found none. */

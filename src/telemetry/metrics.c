@@ -1,0 +1,240 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "telemetry/metrics_parts.h"
+
+/* Each list ends with 0. */
+static const double request_edges_ms[] = {5,    10,    25,    50,    75,    100,    150,    200,
+                                          300,  500,   750,   1000,  1500,  2000,   3000,   5000,
+                                          7500, 10000, 20000, 30000, 60000, 120000, 300000, 0};
+static const double token_edges_ms[] = {1,  2.5, 5,   7.5, 10,  15,   20,   30,    40, 50,
+                                        75, 100, 150, 250, 500, 1000, 2500, 10000, 0};
+static const double step_edges_ms[] = {0.05, 0.1, 0.25, 0.5, 1,   2,    5,    10,    25, 50,
+                                       100,  150, 200,  300, 500, 1000, 2500, 10000, 0};
+
+/* A word that is not here counts as the last row of its kind. */
+const tg_serving tg_servings[TG_SERVING_KINDS] = {{TG_SERVED_LLM, ""},
+                                                  {TG_SERVED_LLM, "cut_short"},
+                                                  {TG_SERVED_LLM, "repaired"},
+                                                  {TG_SERVED_LLM, "other"},
+                                                  {TG_SERVED_CACHE, ""},
+                                                  {TG_SERVED_RETRIEVAL, "no_route"},
+                                                  {TG_SERVED_RETRIEVAL, "nothing_to_rank"},
+                                                  {TG_SERVED_RETRIEVAL, "no_time"},
+                                                  {TG_SERVED_RETRIEVAL, "too_slow"},
+                                                  {TG_SERVED_RETRIEVAL, "deadline"},
+                                                  {TG_SERVED_RETRIEVAL, "model_error"},
+                                                  {TG_SERVED_RETRIEVAL, "no_ranking"},
+                                                  {TG_SERVED_RETRIEVAL, "other"}};
+
+size_t tg_serving_of(const tg_record *record) {
+    size_t found = 0;
+    for (size_t i = 0; i < TG_SERVING_KINDS; i++) {
+        if (tg_servings[i].by != record->served_by) continue;
+        found = i;
+        if (tg_slice_eq(tg_buf_slice(&record->served_why), tg_slice_of(tg_servings[i].why))) break;
+    }
+    return found;
+}
+
+/* Never falls as the time rises. */
+static size_t hint_of(int64_t ns) {
+    if (ns < 8) return 0;
+    int octave = 63 - __builtin_clzll((uint64_t)ns);
+    return (size_t)octave * 8 + (size_t)((ns >> (octave - 3)) & 7);
+}
+
+static size_t bucket_of(const tg_edges *edges, int64_t ns) {
+    size_t at = edges->hints[hint_of(ns)];
+    while (edges->ns[at] < ns) at++;
+    return at;
+}
+
+static void set_hints(tg_edges *edges) {
+    uint32_t at = 0;
+    for (size_t hint = 0; hint < TG_EDGE_HINTS; hint++) {
+        while (at + 1 < edges->count && hint_of(edges->ns[at]) < hint) at++;
+        edges->hints[hint] = at;
+    }
+}
+
+static void insert(int64_t **items, size_t count, size_t at, int64_t value) {
+    int64_t *longer = tg_alloc(count + 1, sizeof *longer);
+    for (size_t i = 0; i < count; i++) longer[i + (i >= at)] = (*items)[i];
+    longer[at] = value;
+    free(*items);
+    *items = longer;
+}
+
+/* What the divided bucket held stays above the new edge. So no series falls, which Prometheus would read as a restart,
+ * and every increase of the new one is exact. */
+static void add_edge(tg_meters *meters, tg_timing timing, int64_t ns) {
+    tg_edges *edges = &meters->edges[timing];
+    size_t at = 0;
+    while (at < edges->count && edges->ns[at] < ns) at++;
+    if (at < edges->count && edges->ns[at] == ns) return;
+    for (size_t i = 0; i < meters->count; i++) insert(&meters->items[i].timings[timing].counts, edges->count, at, 0);
+    insert(&edges->ns, edges->count++, at, ns);
+    set_hints(edges);
+}
+
+static void add_rule_edge(tg_meters *meters, const tg_rule *rule) {
+    static const struct {
+        tg_metric_id metric;
+        tg_timing timing;
+    } histograms[] = {{TG_TTFT, TG_TIMING_TTFT},
+                      {TG_E2E, TG_TIMING_E2E},
+                      {TG_TPOT, TG_TIMING_TPOT},
+                      {TG_TPS, TG_TIMING_TPOT},
+                      {TG_ITL, TG_TIMING_ITL}};
+    for (size_t i = 0; i < TG_COUNT(histograms); i++) {
+        if (rule->metric != &tg_metrics[histograms[i].metric]) continue;
+        double ns = rule->metric->is_speed ? floor(1e9 / rule->bound) : round(rule->bound * 1e6);
+        if (ns < 1e18) add_edge(meters, histograms[i].timing, (int64_t)ns);
+    }
+}
+
+tg_meters *tg_meters_new(const tg_lanes *lanes) {
+    tg_meters *meters = TG_NEW(tg_meters);
+    meters->lanes = lanes;
+    for (tg_timing timing = 0; timing < TG_TIMING_COUNT; timing++) {
+        const double *ms = timing >= TG_TIMING_STEP   ? step_edges_ms
+                           : timing >= TG_TIMING_TPOT ? token_edges_ms
+                                                      : request_edges_ms;
+        for (; *ms; ms++) add_edge(meters, timing, llround(*ms * 1e6));
+        add_edge(meters, timing, INT64_MAX);
+    }
+    return meters;
+}
+
+void tg_meters_free(tg_meters *meters) {
+    if (!meters) return;
+    for (size_t timing = 0; timing < TG_TIMING_COUNT; timing++) {
+        for (size_t i = 0; i < meters->count; i++) free(meters->items[i].timings[timing].counts);
+        free(meters->edges[timing].ns);
+    }
+    for (size_t i = 0; i < meters->count; i++) free(meters->items[i].rules);
+    free(meters->items);
+    free(meters);
+}
+
+static void add_lane(tg_meters *meters) {
+    meters->items = tg_grow(meters->items, &meters->capacity, meters->count + 1, sizeof *meters->items);
+    tg_lane_meter *meter = &meters->items[meters->count++];
+    *meter = (tg_lane_meter){0};
+    for (size_t timing = 0; timing < TG_TIMING_COUNT; timing++)
+        meter->timings[timing].counts = tg_alloc(meters->edges[timing].count, sizeof(int64_t));
+}
+
+static const tg_rule_meter *find_rule(const tg_rule_meter *rules, size_t count, const tg_rule *rule) {
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(rules[i].gate.rule.text, rule->text)) return &rules[i];
+    return NULL;
+}
+
+static void set_rules(tg_meters *meters, const tg_lane *lane, const tg_alert_settings *settings) {
+    tg_lane_meter *meter = &meters->items[lane->index];
+    const tg_rules *budget = lane->facts.budget.count ? &lane->facts.budget : &lane->whole->facts.budget;
+    size_t most = settings->rule_count + budget->count, count = 0;
+    tg_rule_meter *rules = tg_alloc(most + 1, sizeof *rules);
+    for (size_t i = 0; i < most; i++) {
+        bool alerts = i < settings->rule_count;
+        const tg_rule *rule = alerts ? &settings->rules[i].rule : &budget->items[i - settings->rule_count];
+        add_rule_edge(meters, rule);
+        if (!tg_rule_is_share(rule) || find_rule(rules, count, rule)) continue;
+        const tg_rule_meter *before = find_rule(meter->rules, meter->rule_count, rule);
+        if (before)
+            rules[count] = *before;
+        else
+            tg_gate_init(&rules[count].gate, rule);
+        rules[count++].least_input_tokens = alerts ? settings->rules[i].least_input_tokens : 0;
+    }
+    free(meter->rules);
+    meter->rules = rules;
+    meter->rule_count = count;
+}
+
+void tg_meters_configure(tg_meters *meters, const tg_alert_settings *settings) {
+    while (meters->count < meters->lanes->count) add_lane(meters);
+    for (size_t i = 0; i < meters->count; i++) {
+        const tg_lane *lane = meters->lanes->items[i];
+        if (lane->retired) continue;
+        if (!tg_lane_is_whole(lane)) meters->items[lane->whole->index].has_upstreams = true;
+        set_rules(meters, lane, settings);
+        if (lane->facts.deadline_ns[0] > 0) add_edge(meters, TG_TIMING_E2E, lane->facts.deadline_ns[0]);
+        if (lane->facts.deadline_ns[1] > 0) add_edge(meters, TG_TIMING_TTFT, lane->facts.deadline_ns[1]);
+    }
+}
+
+static void observe(const tg_meters *meters, tg_lane_meter *meter, size_t timing, int64_t ns) {
+    if (ns < 0) return;
+    meter->timings[timing].counts[bucket_of(&meters->edges[timing], ns)]++;
+    meter->timings[timing].sum_ns += (double)ns;
+}
+
+static void observe_gaps(const tg_edges *edges, tg_buckets *buckets, const tg_record *record) {
+    int64_t sum_us = 0, *restrict counts = buckets->counts;
+    const uint32_t *gaps_us = record->gaps_us;
+    for (size_t i = 0, count = record->gap_count; i < count; i++) {
+        counts[bucket_of(edges, gaps_us[i] * TG_US)]++;
+        sum_us += gaps_us[i];
+    }
+    buckets->sum_ns += (double)sum_us * 1e3;
+}
+
+static void add_times(const tg_meters *meters, tg_lane_meter *meter, const tg_record *record) {
+    observe(meters, meter, TG_TIMING_TTFT, record->ttft_ns);
+    observe(meters, meter, TG_TIMING_E2E, record->e2e_ns);
+    observe(meters, meter, TG_TIMING_TPOT, record->tpot_ns);
+    observe_gaps(&meters->edges[TG_TIMING_ITL], &meter->timings[TG_TIMING_ITL], record);
+    if (record->served_by == TG_SERVED_UNKNOWN) return;
+    meter->servings[tg_serving_of(record)]++;
+    for (size_t i = 0; i < TG_PIPELINE_STEPS; i++) observe(meters, meter, TG_TIMING_STEP + i, record->step_ns[i]);
+}
+
+static void add_tokens(tg_lane_meter *meter, const tg_record *record) {
+    const tg_usage *tokens = &record->tokens;
+    tg_token_sums *sums = &meter->tokens[record->token_source == TG_TOKENS_ESTIMATED], *reported = &meter->tokens[0];
+    sums->input += (double)tg_max(0, tokens->input);
+    sums->output += (double)tg_max(0, tokens->output);
+    /* These are never estimated. */
+    reported->cached += (double)tg_max(0, tokens->cached);
+    reported->cache_write += (double)tg_max(0, tokens->cache_write);
+    reported->reasoning += (double)tg_max(0, tokens->reasoning);
+    meter->cache_reports += tokens->cached >= 0;
+    meter->cache_hits += tokens->cached > 0;
+}
+
+static void add_attempts(tg_meters *meters, const tg_lane *lane, const tg_record *record) {
+    for (size_t i = 0; i < record->try_count; i++) {
+        const tg_record_attempt *attempt = &record->tries[i];
+        const tg_lane *tried = tg_attempt_lane(meters->lanes, lane, attempt);
+        if (!tried) continue;
+        tg_lane_meter *meter = &meters->items[tried->index];
+        meter->attempts[attempt->why][attempt->outcome]++;
+        meter->attempt_errors[attempt->error] += attempt->outcome == TG_ERROR;
+    }
+}
+
+void tg_meters_add(tg_meters *meters, const tg_lane *lane, const tg_record *record) {
+    tg_lane_meter *meter = &meters->items[lane->index], *whole = &meters->items[lane->whole->index];
+    if (!isnan(record->cost)) {
+        meter->priced++;
+        meter->cost[record->cost_estimated] += record->cost;
+    }
+    if (record->warmup) return;
+    meter->outcomes[record->outcome]++;
+    meter->errors[record->error] += record->outcome == TG_ERROR;
+    meter->failed_streams += record->streamed && tg_record_failed(record);
+    meter->simulated += record->simulated;
+    int64_t end_us = record->start_us + tg_max(0, record->e2e_ns) / TG_US;
+    meter->last_end_us = whole->last_end_us = end_us;
+    if (record->outcome == TG_OK) add_times(meters, meter, record);
+    add_tokens(meter, record);
+    add_attempts(meters, lane, record);
+    for (tg_rule_meter *rule = meter->rules; rule < meter->rules + meter->rule_count; rule++)
+        if (!rule->least_input_tokens || record->tokens.input >= rule->least_input_tokens)
+            tg_gate_add(&rule->gate, record);
+}
