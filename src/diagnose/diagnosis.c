@@ -117,3 +117,12 @@ void tg_diagnose(const tg_call_sample *sample, const tg_summary *summary, const 
                   findings);
     tg_split_deinit(&split);
 }
+
+void tg_diagnose_rule(const tg_call_sample *sample, const tg_tally *tally, const tg_rule *rule, tg_findings *findings) {
+    findings->count = 0;
+    tg_split split;
+    tg_split_init(&split, sample, tg_server_view_facts(&(tg_server_view){0}));
+    tg_parts shares = tg_blame_for_rule(&split, rule);
+    list_findings((tg_case){.split = &split, .tally = tally}, &shares, RULES_MISSED, findings);
+    tg_split_deinit(&split);
+}

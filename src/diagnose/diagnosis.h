@@ -10,6 +10,9 @@
 void tg_diagnose(const tg_call_sample *sample, const tg_summary *summary, const tg_server_view *servers,
                  tg_findings *findings);
 
+/* The same for calls that are known to miss one rule, and of which no server's page tells. */
+void tg_diagnose_rule(const tg_call_sample *sample, const tg_tally *tally, const tg_rule *rule, tg_findings *findings);
+
 /* Whether the gate failed, or its bare estimate is beyond the bound and only the evidence is short. */
 bool tg_summary_misses_gate(const tg_summary *summary, size_t gate_index);
 bool tg_summary_misses_a_rule(const tg_summary *summary);

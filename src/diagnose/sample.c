@@ -61,12 +61,16 @@ void tg_call_sample_add(tg_call_sample *sample, const tg_record *record, const t
     call.misses_rule = record->outcome != TG_OK || call.stalls > 0;
     for (size_t i = 0; !call.misses_rule && i < rules->count; i++)
         call.misses_rule = !tg_rule_admits(&rules->items[i], record);
+    tg_call_sample_add_sketch(sample, &call);
+}
+
+void tg_call_sample_add_sketch(tg_call_sample *sample, const tg_sketch *call) {
     tg_sketches *window = &sample->window;
-    append(window, &call);
+    append(window, call);
     if (window->count < WINDOW_CALLS) return;
     draw_up_to(sample, WINDOW_CALLS - NEIGHBOURS);
     window->count = (size_t)2 * NEIGHBOURS;
-    memmove(window->items, window->items + WINDOW_CALLS - window->count, window->count * sizeof call);
+    memmove(window->items, window->items + WINDOW_CALLS - window->count, window->count * sizeof *call);
     sample->drawn = NEIGHBOURS;
 }
 

@@ -29,4 +29,5 @@ typedef struct {
 void tg_call_sample_deinit(tg_call_sample *sample);
 /* Records must come roughly in the order of their starts or of their ends. */
 void tg_call_sample_add(tg_call_sample *sample, const tg_record *record, const tg_rules *rules);
+void tg_call_sample_add_sketch(tg_call_sample *sample, const tg_sketch *call);
 void tg_call_sample_finish(tg_call_sample *sample);

@@ -170,40 +170,58 @@ static double number_at(tg_slice object, const char *key) {
     return tg_json_number(&json, &number) ? number : NAN;
 }
 
-static bool ended_as(tg_slice attempt, tg_outcome outcome) {
-    return tg_slice_eq(text_at(attempt, "outcome"), tg_slice_of(tg_outcome_names[outcome]));
+static bool is_named(tg_slice attempt, const char *key, const char *name) {
+    return tg_slice_eq(text_at(attempt, key), tg_slice_of(name));
 }
 
-static tg_loss loss_of(tg_slice attempt) {
-    if (!ended_as(attempt, TG_ERROR)) return TG_LOSS_SILENCE;
-    bool was_refused = tg_slice_eq(text_at(attempt, "error"), tg_slice_of(tg_fault_names[TG_FAULT_RATE_LIMITED]));
-    return was_refused || number_at(attempt, "status") == 429 ? TG_LOSS_REFUSAL : TG_LOSS_FAILURE;
-}
-
-static void note_worst_loss(tg_slice attempt, tg_sketch *call) {
-    tg_buf name = {0};
-    tg_json_unescape(text_at(attempt, "upstream"), &name);
-    tg_safe_copy(tg_buf_slice(&name), call->lost_on, sizeof call->lost_on);
-    tg_buf_deinit(&name);
-    call->worst_loss = loss_of(attempt);
+static tg_loss loss_of(bool is_error, bool was_refused) {
+    return !is_error ? TG_LOSS_SILENCE : was_refused ? TG_LOSS_REFUSAL : TG_LOSS_FAILURE;
 }
 
 /* Each attempt before the one that answered costs the time until the next began. That is taken off the wait, so that
  * the upstream which answered is judged by its own time. */
+static void lose(tg_sketch *call, tg_slice upstream, tg_loss loss, double until_next_ms, float *worst_ms) {
+    float ms = (float)fmin(fmax(until_next_ms, 0), call->wait_ms);
+    call->lost_ms[loss] += ms;
+    call->wait_ms -= ms;
+    call->sent_at_ms += ms;
+    if (ms <= *worst_ms) return;
+    *worst_ms = ms;
+    call->worst_loss = loss;
+    tg_safe_copy(upstream, call->lost_on, sizeof call->lost_on);
+}
+
+static bool gave_the_reply(tg_slice attempt) {
+    return is_named(attempt, "outcome", tg_outcome_names[TG_OK]) ||
+           (!is_named(attempt, "outcome", tg_outcome_names[TG_CANCELLED]) && number_at(attempt, "ttft_ms") >= 0);
+}
+
 static void read_attempts(tg_slice attempts, tg_sketch *call) {
     tg_json json = tg_json_over(attempts);
     if (!tg_json_array(&json) || !tg_json_item(&json)) return;
     float worst_ms = 0;
-    for (tg_slice attempt = tg_json_skip(&json), next; tg_json_item(&json); attempt = next) {
-        if (ended_as(attempt, TG_OK) || (!ended_as(attempt, TG_CANCELLED) && number_at(attempt, "ttft_ms") >= 0))
-            return;
+    tg_buf name = {0};
+    for (tg_slice attempt = tg_json_skip(&json), next; tg_json_item(&json) && !gave_the_reply(attempt);
+         attempt = next) {
         next = tg_json_skip(&json);
-        float ms = (float)fmin(fmax(number_at(next, "start_ms") - number_at(attempt, "start_ms"), 0), call->wait_ms);
-        call->lost_ms[loss_of(attempt)] += ms;
-        call->wait_ms -= ms;
-        call->sent_at_ms += ms;
-        if (ms > worst_ms) note_worst_loss(attempt, call);
-        worst_ms = fmaxf(worst_ms, ms);
+        bool was_refused =
+            is_named(attempt, "error", tg_fault_names[TG_FAULT_RATE_LIMITED]) || number_at(attempt, "status") == 429;
+        name.len = 0;
+        tg_json_unescape(text_at(attempt, "upstream"), &name);
+        lose(call, tg_buf_slice(&name), loss_of(is_named(attempt, "outcome", tg_outcome_names[TG_ERROR]), was_refused),
+             number_at(next, "start_ms") - number_at(attempt, "start_ms"), &worst_ms);
+    }
+    tg_buf_deinit(&name);
+}
+
+/* The same, of a record that was never stored. */
+static void read_tries(const tg_record *record, tg_sketch *call) {
+    float worst_ms = 0;
+    for (size_t i = 0; i + 1 < record->try_count && !record->tries[i].answered; i++) {
+        const tg_record_attempt *attempt = &record->tries[i];
+        bool was_refused = attempt->error == TG_FAULT_RATE_LIMITED || attempt->status == 429;
+        lose(call, tg_slice_of(attempt->upstream), loss_of(attempt->outcome == TG_ERROR, was_refused),
+             tg_ns_to_ms(attempt[1].start_ns - attempt->start_ns), &worst_ms);
     }
 }
 
@@ -223,6 +241,7 @@ tg_sketch tg_sketch_of(const tg_record *record) {
         .target = hash_on(hash_on(2166136261U, &record->model), &record->upstream),
         .outcome = record->outcome,
         .error = record->error,
+        .status = (int32_t)record->status,
         .flow = record->outcome == TG_OK ? TG_FLOW_WHOLE : TG_FLOW_NONE,
         .is_measured = !record->warmup,
         .is_streamed = record->ttft_ns >= 0 || (record->streamed && record->outcome != TG_OK),
@@ -244,7 +263,10 @@ tg_sketch tg_sketch_of(const tg_record *record) {
         .company = NAN,
         .weight = 1,
     };
-    if (record->attempts.len) read_attempts(tg_buf_slice(&record->attempts), &call);
+    if (record->attempts.len)
+        read_attempts(tg_buf_slice(&record->attempts), &call);
+    else
+        read_tries(record, &call);
     if (record->ttft_ns >= 0) read_output(record, &call);
     read_labels(tg_buf_slice(&record->labels), &call);
     read_server(tg_buf_slice(&record->server), &call);

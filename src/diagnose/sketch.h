@@ -37,6 +37,7 @@ typedef struct {
     uint32_t target;   /* stands for its model and upstream */
     tg_outcome outcome;
     tg_fault error;
+    int32_t status;
     tg_flow flow;
     tg_probe probe;
     bool is_measured, is_streamed, client_fault;

@@ -28,13 +28,16 @@ static void add_sample(tg_gate *gate, bool missed, bool through_client) {
     gate->client_misses += missed && through_client;
 }
 
+static double further(const tg_rule *rule, double a, double b) {
+    return rule->stat == TG_STAT_MIN ? fmin(a, b) : fmax(a, b);
+}
+
 static void add_value(tg_gate *gate, double value, double client_ms) {
     const tg_rule *rule = &gate->rule;
     add_sample(gate, !tg_rule_holds(rule, value), tg_rule_holds(rule, value - client_ms));
     gate->client_sum += client_ms;
-    double (*further)(double, double) = rule->stat == TG_STAT_MIN ? fmin : fmax;
-    gate->extreme = further(gate->extreme, value);
-    gate->extreme_without_client = further(gate->extreme_without_client, value - client_ms);
+    gate->extreme = further(rule, gate->extreme, value);
+    gate->extreme_without_client = further(rule, gate->extreme_without_client, value - client_ms);
 }
 
 static void add_gaps(tg_gate *gate, const tg_record *record) {
@@ -118,6 +121,33 @@ void tg_gate_add(tg_gate *gate, const tg_record *record) {
     } else if (record->outcome == TG_OK) {
         add_gaps(gate, record);
     }
+}
+
+double tg_gate_rate(const tg_gate *gate) {
+    int64_t hits = gate->rule.is_upper ? gate->misses : gate->samples - gate->misses;
+    return gate->samples ? (double)hits / (double)gate->samples : NAN;
+}
+
+tg_gate_sums tg_gate_sums_of(const tg_gate *gate) {
+    return (tg_gate_sums){gate->requests,     gate->failed,         gate->failed_through_client,
+                          gate->samples,      gate->misses,         gate->client_misses,
+                          gate->client_sum,   gate->extreme,        gate->extreme_without_client,
+                          gate->gaps_squared, gate->misses_squared, gate->gaps_by_misses};
+}
+
+void tg_gate_merge(tg_gate *gate, const tg_gate_sums *more) {
+    gate->requests += more->requests;
+    gate->failed += more->failed;
+    gate->failed_through_client += more->failed_through_client;
+    gate->samples += more->samples;
+    gate->misses += more->misses;
+    gate->client_misses += more->client_misses;
+    gate->client_sum += more->client_sum;
+    gate->extreme = further(&gate->rule, gate->extreme, more->extreme);
+    gate->extreme_without_client = further(&gate->rule, gate->extreme_without_client, more->extreme_without_client);
+    gate->gaps_squared += more->gaps_squared;
+    gate->misses_squared += more->misses_squared;
+    gate->gaps_by_misses += more->gaps_by_misses;
 }
 
 static bool admits_gaps(const tg_rule *rule, const tg_record *record) {

@@ -234,10 +234,7 @@ tg_token_source tg_tally_token_source(const tg_tally *tally) {
 
 double tg_tally_rule_value(const tg_tally *tally, const tg_gate *gate) {
     const tg_rule *rule = &gate->rule;
-    if (rule->rate) {
-        int64_t hits = rule->is_upper ? gate->misses : gate->samples - gate->misses;
-        return gate->samples ? (double)hits / (double)gate->samples : NAN;
-    }
+    if (rule->rate) return tg_gate_rate(gate);
     const tg_milestone_tally *milestone = find_milestone(tally, tg_slice_of(rule->milestone));
     if (rule->milestone[0] && !milestone) return NAN;
     const tg_histogram *values = rule->milestone[0] ? &milestone->ms : &tally->metrics[rule->metric - tg_metrics];

@@ -13,6 +13,8 @@ void tg_notifier_free(tg_notifier *notifier);
 /* Reading the settings has checked their URLs. */
 void tg_notifier_configure(tg_notifier *notifier, const tg_alert_settings *settings);
 void tg_notifier_send(tg_notifier *notifier, const tg_alert *alert);
+/* For the way out: what waits is tried at once, and is dropped if that fails. */
+void tg_notifier_hurry(tg_notifier *notifier);
 /* Whether nothing waits to be delivered. */
 bool tg_notifier_is_idle(const tg_notifier *notifier);
 tg_delivery_counts tg_notifier_count(const tg_notifier *notifier);

@@ -1,0 +1,23 @@
+/* The latest calls of traffic that never ends, kept for a diagnosis. They follow one another without a gap, since the
+ * load that a call met is told from its neighbours. Of busy traffic only one stretch is taken in each period. */
+#pragma once
+
+#include "diagnose/finding.h"
+#include "diagnose/sample.h"
+
+enum { TG_RECENT_CALLS = 256 };
+
+/* A zeroed one is empty. */
+typedef struct {
+    struct tg_recent_call *ring;
+    size_t capacity;
+    size_t added;               /* since the last gap */
+    size_t taken, taken_misses; /* of this period's stretch */
+    bool has_gap, took_second_stretch;
+} tg_recent_calls;
+
+void tg_recent_deinit(tg_recent_calls *recent);
+void tg_recent_add(tg_recent_calls *recent, const tg_record *record, bool missed, int64_t now_ns);
+void tg_recent_begin_period(tg_recent_calls *recent);
+/* Finds the top cause of a missed rule among the calls since a time. Gives their number, or 0 without a finding. */
+size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top);

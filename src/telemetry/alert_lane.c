@@ -1,0 +1,276 @@
+#include "telemetry/alert_lane.h"
+
+#include <stdlib.h>
+
+#include "run/verdict.h"
+#include "telemetry/alert_text.h"
+
+enum {
+    FEWEST_MISSES = 5,
+    CALM_PART = 3,    /* of the window, before an alert resolves */
+    OUTAGE_PART = 15, /* before failures are an outage */
+    PROBES_OVERDUE = 3,
+    BYTES_PER_TOKEN = 4,
+};
+
+static void open_alarm(tg_alarm *alarm, const tg_lane *lane, const char *rule, const char *severity) {
+    *alarm = (tg_alarm){.rule = tg_strdup(rule), .severity = tg_strdup(severity)};
+    alarm->shown = (tg_alert){.lane = lane,
+                              .rule = alarm->rule,
+                              .severity = alarm->severity,
+                              .is_budget = !*severity,
+                              .value = NAN,
+                              .text = ""};
+}
+
+/* Gives the text, for the caller to go on with before it announces the change. */
+static tg_buf *flip(tg_alarm *alarm, const tg_alert_look *look) {
+    alarm->shown.firing = !alarm->shown.firing;
+    alarm->shown.since_us = look->wall_us;
+    alarm->inside_since_ns = TG_UNKNOWN;
+    if (alarm->shown.firing) {
+        alarm->shown.fired_us = look->wall_us;
+        alarm->shown.finding = NULL;
+        alarm->fired_at_ns = look->now_ns;
+    }
+    alarm->text.len = 0;
+    tg_alert_text_begin(&alarm->shown, &alarm->text);
+    return &alarm->text;
+}
+
+static void announce(tg_alarm *alarm, const tg_alert_look *look) {
+    alarm->shown.text = tg_buf_str(&alarm->text);
+    if (look->on_change) look->on_change(look->user, &alarm->shown);
+}
+
+static void close_alarm(tg_alarm *alarm, const tg_alert_look *look) {
+    if (alarm->shown.firing) {
+        tg_buf_add_str(flip(alarm, look), "the configuration no longer has this alert.");
+        announce(alarm, look);
+    }
+    free(alarm->rule);
+    free(alarm->severity);
+    tg_buf_deinit(&alarm->text);
+    *alarm = (tg_alarm){0};
+}
+
+static bool is_same_rule(const tg_rule_alarm *known, const tg_alert_rule *rule) {
+    return strcmp(known->rule.text, rule->rule.text) == 0 && strcmp(known->alarm.severity, rule->severity) == 0 &&
+           known->least_input_tokens == rule->least_input_tokens &&
+           known->least_cached_tokens == rule->least_cached_tokens;
+}
+
+static tg_rule_alarm *take_or_make(tg_lane_alerts *alerts, const tg_lane *lane, const tg_alert_rule *rule) {
+    for (size_t i = 0; i < alerts->rule_count; i++) {
+        tg_rule_alarm *known = alerts->rules[i];
+        if (!known || !is_same_rule(known, rule)) continue;
+        alerts->rules[i] = NULL;
+        return known;
+    }
+    tg_rule_alarm *made = TG_NEW(tg_rule_alarm);
+    *made = (tg_rule_alarm){.rule = rule->rule,
+                            .least_input_tokens = rule->least_input_tokens,
+                            .least_cached_tokens = rule->least_cached_tokens,
+                            .window = tg_window_new(&rule->rule)};
+    open_alarm(&made->alarm, lane, rule->rule.text, rule->severity);
+    return made;
+}
+
+static bool has_rule(tg_rule_alarm *const *rules, size_t count, const tg_rule *rule) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(rules[i]->rule.text, rule->text) == 0) return true;
+    return false;
+}
+
+static void set_rules(tg_lane_alerts *alerts, const tg_lane *lane, const tg_alert_settings *settings,
+                      const tg_alert_look *look) {
+    tg_rule_alarm *kept[TG_MAX_LANE_RULES] = {0};
+    size_t count = 0;
+    for (size_t i = 0; lane && i < settings->rule_count; i++)
+        if (tg_alert_rule_applies(&settings->rules[i], &lane->facts))
+            kept[count++] = take_or_make(alerts, lane, &settings->rules[i]);
+    for (size_t i = 0; lane && i < lane->facts.budget.count && count < TG_MAX_LANE_RULES; i++) {
+        tg_alert_rule budget = {.rule = lane->facts.budget.items[i], .severity = ""};
+        if (!has_rule(kept, count, &budget.rule)) kept[count++] = take_or_make(alerts, lane, &budget);
+    }
+    for (size_t i = 0; i < alerts->rule_count; i++) {
+        if (!alerts->rules[i]) continue;
+        close_alarm(&alerts->rules[i]->alarm, look);
+        tg_window_free(alerts->rules[i]->window);
+        free(alerts->rules[i]);
+    }
+    memcpy((void *)alerts->rules, (void *)kept, sizeof kept);
+    alerts->rule_count = count;
+}
+
+static void set_built_in(tg_alarm *alarm, const tg_lane *lane, const char *name, const tg_alert_look *look) {
+    if (!lane)
+        close_alarm(alarm, look);
+    else if (!alarm->rule)
+        open_alarm(alarm, lane, name, TG_USUAL_SEVERITY);
+}
+
+void tg_lane_alerts_configure(tg_lane_alerts *alerts, const tg_lane *lane, const tg_alert_settings *settings,
+                              const tg_alert_look *look) {
+    if (!alerts->lane) alerts->last_call_at_ns = look->now_ns;
+    alerts->lane = lane;
+    set_rules(alerts, lane, settings, look);
+    bool is_on = lane && settings->enabled,
+         is_probed = is_on && tg_lane_is_whole(lane) && lane->facts.probe_every_ns > 0;
+    set_built_in(&alerts->outage, is_on ? lane : NULL, TG_ALERT_OUTAGE, look);
+    set_built_in(&alerts->no_probes, is_probed ? lane : NULL, TG_ALERT_NO_PROBES, look);
+    if (lane) return;
+    tg_recent_deinit(&alerts->recent);
+    alerts->failures_in_a_row = 0;
+}
+
+/* A failed call has no usage. */
+static int64_t input_tokens(const tg_record *record) {
+    return record->tokens.input >= 0 ? record->tokens.input
+                                     : tg_max(record->prompt_bytes / BYTES_PER_TOKEN, record->target_input_tokens);
+}
+
+static bool add_to_rule(tg_rule_alarm *each, const tg_record *record) {
+    if (each->least_input_tokens && input_tokens(record) < each->least_input_tokens) return false;
+    if (record->tokens.cached <= 0 || record->tokens.cached >= each->least_cached_tokens)
+        return tg_window_add(each->window, record);
+    tg_record uncached = *record;
+    uncached.tokens.cached = 0;
+    return tg_window_add(each->window, &uncached);
+}
+
+void tg_lane_alerts_add(tg_lane_alerts *alerts, const tg_record *record, bool unanswered, int64_t now_ns) {
+    bool failed = unanswered || tg_record_failed(record), missed = failed;
+    for (size_t i = 0; i < alerts->rule_count; i++) missed |= add_to_rule(alerts->rules[i], record);
+    if (alerts->outage.rule) tg_recent_add(&alerts->recent, record, missed, now_ns);
+    alerts->last_call_at_ns = now_ns;
+    if (record->outcome == TG_OK) alerts->failures_in_a_row = 0;
+    if (failed && !alerts->failures_in_a_row++) alerts->failing_since_ns = now_ns;
+}
+
+static bool has_calmed(tg_alarm *alarm, bool is_inside, const tg_alert_look *look) {
+    if (!is_inside)
+        alarm->inside_since_ns = TG_UNKNOWN;
+    else if (alarm->inside_since_ns == TG_UNKNOWN)
+        alarm->inside_since_ns = look->now_ns;
+    return is_inside && look->now_ns - alarm->inside_since_ns >= look->window_ns / CALM_PART;
+}
+
+static void diagnose(const tg_lane_alerts *alerts, tg_alarm *alarm, const tg_rule *rule, int64_t since_ns) {
+    tg_finding top;
+    size_t calls = tg_recent_diagnose(&alerts->recent, rule, since_ns, &top);
+    if (!calls) return;
+    alarm->shown.finding = top.cause;
+    tg_alert_text_add_finding(&top, calls, &alarm->text);
+}
+
+static bool is_down(const tg_lane_alerts *alerts) { return alerts->failures_in_a_row >= FEWEST_MISSES; }
+
+/* A probe that is under way may take until its deadline. */
+static bool probes_are_overdue(const tg_lane_alerts *alerts, const tg_alert_look *look) {
+    const tg_lane_facts *facts = &alerts->lane->facts;
+    int64_t patience_ns = tg_max(PROBES_OVERDUE * facts->probe_every_ns, look->window_ns / OUTAGE_PART);
+    if (alerts->lane->in_flight) patience_ns += tg_max(facts->deadline_ns[0], facts->deadline_ns[1]);
+    return alerts->no_probes.rule && look->now_ns - alerts->last_call_at_ns > patience_ns;
+}
+
+static bool fails(const tg_gate *gate, double confidence) {
+    return tg_gate_judge(gate, (tg_test){confidence, false}, false).verdict == TG_FAIL;
+}
+
+/* A window without samples is no sign of recovery where the last calls failed, or where none is made. */
+static bool is_inside(const tg_lane_alerts *alerts, const tg_gate *gate, const tg_alert_look *look) {
+    if (!gate->samples) return !gate->failed && !is_down(alerts) && !probes_are_overdue(alerts, look);
+    tg_judgement bare = tg_gate_judge(gate, (tg_test){0, false}, false);
+    return bare.verdict != TG_FAIL && bare.doubt != TG_DOUBT_CLIENT_LAG;
+}
+
+/* Whether this rule tells of the lane's failures, or is about to, to someone who is paged. */
+static bool reports_outage(const tg_lane_alerts *alerts, const tg_rule_alarm *each, const tg_window_reading *seen) {
+    const tg_alarm *alarm = &each->alarm;
+    bool counts_failures = seen->gate.failed || (each->rule.rate && strcmp(each->rule.rate->name, "error_rate") == 0);
+    if (!counts_failures || strcmp(alarm->severity, "warning") == 0 || strcmp(alarm->severity, "info") == 0)
+        return false;
+    if (alarm->shown.firing) return alarm->fired_at_ns >= alerts->failing_since_ns;
+    return seen->missed_requests >= FEWEST_MISSES && fails(&seen->gate, 0);
+}
+
+static void set_figures(tg_alert *alert, const tg_window *window, const tg_window_reading *seen) {
+    alert->value = tg_window_value(window, seen);
+    alert->n = seen->gate.requests;
+    alert->misses = seen->missed_requests;
+}
+
+static bool judge_rule(const tg_lane_alerts *alerts, tg_rule_alarm *each, const tg_alert_look *look) {
+    tg_alarm *alarm = &each->alarm;
+    if (alarm->shown.is_budget) return false;
+    tg_window_reading seen;
+    tg_window_read(each->window, &seen);
+    bool changes = alarm->shown.firing ? has_calmed(alarm, is_inside(alerts, &seen.gate, look), look)
+                                       : seen.missed_requests >= FEWEST_MISSES && fails(&seen.gate, 0) &&
+                                             fails(&seen.gate, look->confidence);
+    if (changes) {
+        set_figures(&alarm->shown, each->window, &seen);
+        tg_alert_text_add_reading(&seen, alarm->shown.value, look->window_ns, flip(alarm, look));
+        if (alarm->shown.firing) diagnose(alerts, alarm, &each->rule, look->now_ns - look->window_ns);
+        announce(alarm, look);
+    }
+    return is_down(alerts) && reports_outage(alerts, each, &seen);
+}
+
+static void diagnose_outage(tg_lane_alerts *alerts) {
+    tg_rule no_failures;
+    tg_error none;
+    tg_rule_parse(TG_LIT("error_rate<=0%"), &no_failures, &none);
+    diagnose(alerts, &alerts->outage, &no_failures, alerts->failing_since_ns);
+}
+
+static void judge_outage(tg_lane_alerts *alerts, bool is_reported, const tg_alert_look *look) {
+    tg_alarm *alarm = &alerts->outage;
+    int64_t failing_ns = look->now_ns - alerts->failing_since_ns;
+    alarm->shown.n = alarm->shown.misses = alerts->failures_in_a_row;
+    alarm->shown.value = is_down(alerts) ? 1 : NAN;
+    if (alarm->shown.firing) {
+        if (!has_calmed(alarm, !is_down(alerts), look)) return;
+        tg_buf_add_str(flip(alarm, look), "calls succeed again.");
+    } else {
+        if (!is_down(alerts) || is_reported || failing_ns < look->window_ns / OUTAGE_PART) return;
+        tg_alert_text_add_outage(alerts->failures_in_a_row, failing_ns, flip(alarm, look));
+        diagnose_outage(alerts);
+    }
+    announce(alarm, look);
+}
+
+static void judge_probes(tg_lane_alerts *alerts, const tg_alert_look *look) {
+    tg_alarm *alarm = &alerts->no_probes;
+    bool overdue = probes_are_overdue(alerts, look);
+    if (alarm->shown.firing) {
+        if (!has_calmed(alarm, !overdue, look)) return;
+        tg_buf_add_str(flip(alarm, look), "probes are sent again.");
+    } else {
+        if (!overdue) return;
+        tg_alert_text_add_silence(alerts->lane, look->now_ns - alerts->last_call_at_ns, flip(alarm, look));
+    }
+    announce(alarm, look);
+}
+
+void tg_lane_alerts_judge(tg_lane_alerts *alerts, const tg_alert_look *look) {
+    if (!alerts->outage.rule) return; /* Alerts are off. */
+    bool outage_is_reported = false;
+    for (size_t i = 0; i < alerts->rule_count; i++) outage_is_reported |= judge_rule(alerts, alerts->rules[i], look);
+    judge_outage(alerts, outage_is_reported, look);
+    judge_probes(alerts, look);
+    tg_recent_begin_period(&alerts->recent);
+}
+
+void tg_lane_alerts_each(const tg_lane_alerts *alerts, tg_alert_cb *visit, void *user) {
+    for (size_t i = 0; i < alerts->rule_count; i++) {
+        tg_alert alert = alerts->rules[i]->alarm.shown;
+        tg_window_reading seen;
+        tg_window_read(alerts->rules[i]->window, &seen);
+        set_figures(&alert, alerts->rules[i]->window, &seen);
+        visit(user, &alert);
+    }
+    if (alerts->outage.rule) visit(user, &alerts->outage.shown);
+    if (alerts->no_probes.rule) visit(user, &alerts->no_probes.shown);
+}

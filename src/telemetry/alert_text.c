@@ -1,0 +1,64 @@
+#include "telemetry/alert_text.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+static tg_shown show_span(int64_t ns) {
+    const int64_t minute_ns = 60 * TG_SECOND;
+    if (ns < 2 * minute_ns) return tg_show_ms(tg_ns_to_ms(ns));
+    tg_shown shown;
+    snprintf(shown.text, sizeof shown.text, "%lld min", (long long)((ns + minute_ns / 2) / minute_ns));
+    return shown;
+}
+
+static tg_shown show_value(const tg_rule *rule, double value) {
+    if (rule->rate) return tg_show_percent(value);
+    return rule->metric->is_speed ? tg_show_number(value) : tg_show_ms(value);
+}
+
+void tg_alert_text_begin(const tg_alert *alert, tg_buf *out) {
+    const tg_lane_facts *lane = &alert->lane->facts;
+    if (alert->firing)
+        tg_buf_printf(out, "Firing (%s) on route %s", alert->severity, lane->route);
+    else
+        tg_buf_printf(out, "Resolved on route %s", lane->route);
+    if (lane->upstream) tg_buf_printf(out, ", upstream %s", lane->upstream);
+    tg_buf_add_str(out, ": ");
+}
+
+void tg_alert_text_add_reading(const tg_window_reading *seen, double value, int64_t window_ns, tg_buf *out) {
+    const tg_gate *gate = &seen->gate;
+    const tg_rule *rule = &gate->rule;
+    tg_buf_add(out, tg_slice_trim((tg_slice){rule->text, rule->subject_length}));
+    if (!gate->requests) {
+        tg_buf_printf(out, " has had no call to measure in the last %s.", show_span(window_ns).text);
+        return;
+    }
+    if (isnan(value))
+        tg_buf_add_str(out, " has no finished call to measure");
+    else
+        tg_buf_printf(out, " is %s%s", show_value(rule, value).text, gate->failed ? " where calls succeed" : "");
+    tg_buf_printf(out, ", against a %s of %s. In the last %s, %s of %s calls missed",
+                  rule->is_upper ? "limit" : "floor", show_value(rule, rule->bound).text, show_span(window_ns).text,
+                  tg_show_count(seen->missed_requests).text, tg_show_count(gate->requests).text);
+    if (gate->failed) tg_buf_printf(out, ", %s of them by failing", tg_show_count(gate->failed).text);
+    tg_buf_add_char(out, '.');
+}
+
+void tg_alert_text_add_outage(int64_t failures, int64_t failing_ns, tg_buf *out) {
+    tg_buf_printf(out, "none of the last %s calls has succeeded, over %s.", tg_show_count(failures).text,
+                  show_span(failing_ns).text);
+}
+
+void tg_alert_text_add_silence(const tg_lane *lane, int64_t silent_ns, tg_buf *out) {
+    tg_buf_printf(
+        out, "no probe has ended for %s, though one is due every %s. The monitor may have reached its daily cost cap.",
+        show_span(silent_ns).text, show_span(lane->facts.probe_every_ns).text);
+}
+
+void tg_alert_text_add_finding(const tg_finding *finding, size_t calls, tg_buf *out) {
+    tg_buf_printf(out, " Diagnosis of %zu recent calls (%s): %s", calls, finding->cause, finding->statement);
+}
