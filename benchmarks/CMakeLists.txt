@@ -8,6 +8,9 @@ endforeach()
 add_executable(diagnosis diagnosis.c diagnosis_cases.c diagnosis_rig.c)
 target_link_libraries(diagnosis PRIVATE tg_core)
 
+add_executable(contest contest.c contest_trials.c)
+target_link_libraries(contest PRIVATE tg_core)
+
 # Each study is one file that drives a part of Tailgate directly.
 file(GLOB studies CONFIGURE_DEPENDS study_*.c)
 foreach(source IN LISTS studies)

@@ -76,16 +76,16 @@ void tg_contest_add(tg_contest *contest, size_t candidate, size_t task, double s
 }
 
 /* For values that were moved from least..1 to 0..1. */
-static tg_estimate estimate(const tg_sequence *sequence, double alpha, double least) {
-    if (!sequence->n) return (tg_estimate){0, NAN, NAN, NAN};
+static tg_quality_estimate estimate(const tg_sequence *sequence, double alpha, double least) {
+    if (!sequence->n) return (tg_quality_estimate){0, NAN, NAN, NAN};
     double width = 1 - least;
-    return (tg_estimate){sequence->n, least + width * sequence->sum / (double)sequence->n,
-                         least + width * tg_sequence_low(sequence, alpha),
-                         least + width * tg_sequence_high(sequence, alpha)};
+    return (tg_quality_estimate){sequence->n, least + width * sequence->sum / (double)sequence->n,
+                                 least + width * tg_sequence_low(sequence, alpha),
+                                 least + width * tg_sequence_high(sequence, alpha)};
 }
 
 /* The least and the most that the mean of all the tasks can still come to. */
-static tg_estimate still_possible(tg_estimate so_far, double least, size_t task_count, double bound) {
+static tg_quality_estimate still_possible(tg_quality_estimate so_far, double least, size_t task_count, double bound) {
     double all = (double)task_count, sum = so_far.mean * (double)so_far.n, left = all - (double)so_far.n;
     so_far.low = (sum + left * least) / all;
     so_far.high = (sum + left) / all;
@@ -99,7 +99,7 @@ tg_verdict tg_contest_judge(const tg_contest *contest, const tg_standing *standi
                             const tg_rule *rule) {
     if (contest->settings.is_untrusted || !standing->quality.n) return TG_INCONCLUSIVE;
     if (rule->is_paired && !candidate) return tg_rule_holds(rule, 0) ? TG_PASS : TG_FAIL;
-    tg_estimate range = rule->is_paired ? standing->difference : standing->quality;
+    tg_quality_estimate range = rule->is_paired ? standing->difference : standing->quality;
     if (!range.n) return TG_INCONCLUSIVE;
     if (contest->settings.confidence <= 0)
         range = still_possible(range, rule->is_paired ? -1 : 0, contest->settings.task_count, rule->bound);

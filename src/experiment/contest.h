@@ -24,11 +24,11 @@ void tg_contest_add(tg_contest *contest, size_t candidate, size_t task, double s
 typedef struct {
     int64_t n;
     double mean, low, high; /* NaN without scores */
-} tg_estimate;
+} tg_quality_estimate;
 
 typedef struct {
-    tg_estimate quality;
-    tg_estimate difference; /* from the baseline, over the tasks that both have; only under a paired rule */
+    tg_quality_estimate quality;
+    tg_quality_estimate difference; /* from the baseline, over the tasks that both have; only under a paired rule */
     /* The worst over the quality rules; TG_PASS without any. TG_FAIL says to stop it, but the baseline has to go on
      * while tg_contest_needs_baseline. */
     tg_verdict verdict;

@@ -35,6 +35,7 @@ typedef struct {
     int64_t k;        /* 0 for no cut-off */
     double low, high; /* a command's range */
     tg_judge_settings judge;
+    const char *extract_text;
     struct tg_pattern *extract;
 } tg_scorer;
 

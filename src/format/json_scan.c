@@ -260,11 +260,27 @@ bool tg_json_valid(tg_slice text) {
     return tg_json_done(&json);
 }
 
+void tg_json_add_key(const tg_json *json, tg_slice key, tg_buf *out) {
+    if (key.ptr == json->decoded_key)
+        tg_buf_add(out, key);
+    else
+        tg_json_unescape(key, out);
+}
+
+static bool is_key(const tg_json *json, tg_slice name, tg_slice key) {
+    if (name.len <= key.len || !memchr(name.ptr, '\\', name.len)) return tg_slice_eq(name, key);
+    tg_buf plain = {0};
+    tg_json_add_key(json, name, &plain);
+    bool same = tg_slice_eq(tg_buf_slice(&plain), key);
+    tg_buf_deinit(&plain);
+    return same;
+}
+
 tg_slice tg_json_find(tg_slice object, tg_slice key) {
     tg_json json = tg_json_over(object);
     if (!tg_json_object(&json)) return TG_LIT("");
     for (tg_slice name; tg_json_member(&json, &name);) {
-        bool wanted = tg_slice_eq(name, key);
+        bool wanted = is_key(&json, name, key);
         tg_slice value = tg_json_skip(&json);
         if (wanted) return value;
     }

@@ -39,6 +39,8 @@ tg_slice tg_json_skip(tg_json *json);
 /* if (tg_json_object(json)) while (tg_json_member(json, &key)) { read or skip one value } */
 bool tg_json_object(tg_json *json);
 bool tg_json_member(tg_json *json, tg_slice *key);
+/* Appends the text of the key just read. A long or non-ASCII one comes with its escapes. */
+void tg_json_add_key(const tg_json *json, tg_slice key, tg_buf *out);
 /* if (tg_json_array(json)) while (tg_json_item(json)) { read or skip one value } */
 bool tg_json_array(tg_json *json);
 bool tg_json_item(tg_json *json);

@@ -6,7 +6,7 @@
 #include "format/json_schema_rules.h"
 
 /* Alternatives inside recursion can take exponential time, and a check runs on a loop that has streams to read. */
-enum { MOST_STEPS = 2000000, MOST_DEPTH = 2000, MOST_PATTERN_STEPS = 1000000 };
+enum { MOST_STEPS = 2000000, MOST_DEPTH = 2000 };
 
 const char *const tg_schema_type_names[] = {"null", "boolean", "integer", "number", "string", "array", "object", NULL};
 
@@ -109,16 +109,10 @@ CHECK(is_listed) {
 }
 
 CHECK(matches_pattern) {
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    pcre2_match_context *context = pcre2_match_context_create(NULL);
-    if (!match || !context) tg_out_of_memory();
-    pcre2_set_match_limit(context, MOST_PATTERN_STEPS);
-    int result = pcre2_match(rule->pattern, (PCRE2_SPTR)json_string_value(value), json_string_length(value), 0, 0,
-                             match, context);
-    pcre2_match_context_free(context);
-    pcre2_match_data_free(match);
-    walk->gave_up |= result < PCRE2_ERROR_NOMATCH;
-    return result >= 0;
+    tg_pattern_result result =
+        tg_pattern_find(rule->pattern, (tg_slice){json_string_value(value), json_string_length(value)});
+    walk->gave_up |= result == TG_PATTERN_GAVE_UP;
+    return result == TG_PATTERN_FOUND;
 }
 
 CHECK(has_unique_items) {

@@ -142,11 +142,8 @@ static bool take_list(tg_schema_rule *rule) {
 }
 
 static bool take_pattern(tg_schema_rule *rule, tg_slice pattern) {
-    int code;
-    PCRE2_SIZE offset;
-    /* The options bring $ and \u near to JavaScript's, which the standard names. */
-    rule->pattern = pcre2_compile((PCRE2_SPTR)pattern.ptr, pattern.len,
-                                  PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_BSUX, &code, &offset, NULL);
+    tg_error ignored;
+    rule->pattern = tg_pattern_new(pattern, false, &ignored);
     return rule->pattern != NULL;
 }
 
@@ -299,7 +296,7 @@ void tg_schema_free(tg_schema *schema) {
         for (size_t each = 0; each < node->rule_count; each++) {
             json_decref(node->rules[each].argument);
             json_decref(node->rules[each].places);
-            pcre2_code_free(node->rules[each].pattern);
+            tg_pattern_free(node->rules[each].pattern);
             free(node->rules[each].children);
         }
         free(node->rules);

@@ -1,11 +1,10 @@
 /* A loaded schema, between its loader and its checker. */
 #pragma once
 
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include <jansson.h>
-#include <pcre2.h>
 
 #include "format/json_schema.h"
+#include "format/pattern.h"
 
 /* With every number as a real, 1 equals 1.0 as the standard wants. */
 enum { TG_SCHEMA_JSON_FLAGS = JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL };
@@ -57,7 +56,7 @@ struct tg_schema_rule {
     const tg_schema_node *owner;
     json_t *argument; /* where it holds no schemas */
     unsigned types;
-    pcre2_code *pattern;
+    tg_pattern *pattern;
     tg_schema_node **children;
     size_t child_count, child_capacity;
     json_t *places; /* of named children, by name */

@@ -17,3 +17,4 @@ foreach(program ${programs})
 endforeach()
 
 target_sources(test_diagnosis PRIVATE ../../benchmarks/diagnosis_cases.c ../../benchmarks/diagnosis_rig.c)
+target_sources(test_contest PRIVATE ../../benchmarks/contest_trials.c)
