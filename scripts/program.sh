@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prints the path of a program of which the tests need one version. Where the machine lacks it, it is installed from
-# conda-forge into the user's cache. Usage: program.sh llama-server|ollama|clang-format|clang-tidy
+# conda-forge into the user's cache. Usage: program.sh llama-server|ollama|postgres|clang-format|clang-tidy
 set -euo pipefail
 
 program=${1:-}
@@ -13,12 +13,16 @@ ollama)
     own=${TAILGATE_OLLAMA:-} remedy='set TAILGATE_OLLAMA to your own build'
     folder=ollama-0.24.0 packages=('ollama=0.24.0=cpu*') size='50 MB'
     ;;
+postgres)
+    own=${TAILGATE_POSTGRES:-} remedy='set TAILGATE_POSTGRES to your own postgres, with pgvector'
+    folder=pgvector-0.8.1 packages=(pgvector=0.8.1 postgresql=18) size='150 MB'
+    ;;
 clang-format | clang-tidy)
     own=$(command -v "$program-14" || true) remedy="put $program-14 on the PATH"
     folder=clang-14 packages=(clang-tools=14 clang-14=14) size='350 MB'
     ;;
 *)
-    echo "usage: program.sh llama-server|ollama|clang-format|clang-tidy" >&2
+    echo "usage: program.sh llama-server|ollama|postgres|clang-format|clang-tidy" >&2
     exit 2
     ;;
 esac

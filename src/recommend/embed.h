@@ -8,7 +8,7 @@ typedef struct tg_embedding tg_embedding;
 
 typedef struct {
     tg_matrix vectors; /* a row for each text, as the server gave it; no rows if it failed */
-    bool timed_out;
+    bool timed_out, is_too_large;
     bool may_retry;         /* the failure may pass */
     int status;             /* 0 without a reply */
     int64_t retry_after_ns; /* 0 unless the server names a wait */
