@@ -6,6 +6,7 @@
 
 void tg_error_set(tg_error *err, tg_error_kind kind, const char *remedy, const char *format, ...) {
     err->kind = kind;
+    err->system_error = 0;
     tg_slice_copy(tg_slice_of(remedy), err->remedy, sizeof err->remedy);
     va_list args;
     va_start(args, format);

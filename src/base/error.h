@@ -11,6 +11,7 @@ typedef enum {
 
 typedef struct {
     tg_error_kind kind;
+    int system_error; /* errno, where a caller needs it to choose its own remedy; else 0 */
     char message[1024];
     char remedy[512]; /* may be empty */
 } tg_error;

@@ -1,5 +1,6 @@
 #include <signal.h>
 #include <stddef.h>
+#include <stdio.h>
 
 #include "base/limits.h"
 #include "base/signals.h"
@@ -32,6 +33,16 @@ static const tg_option gateway_options[] = {
     {0},
 };
 
+static const tg_option watch_options[] = {
+    TEXT_FLAG("read-key-env", read_key_env, "NAME", "The variable that holds the key to /metrics, /status and /"),
+    TEXT_FLAG("spans", spans, "FILE", "Append each request's spans to this file, for tailgate trace"),
+    {.name = "no-metrics",
+     .type = TG_OPT_FLAG,
+     .offset = offsetof(serve_settings, flags.no_metrics),
+     .help = "Keep no metrics, and so no alerts and no live page"},
+    {0},
+};
+
 static const tg_option route_options[] = {
     {.name = "upstream",
      .type = TG_OPT_LIST,
@@ -46,7 +57,8 @@ static const tg_option route_options[] = {
     {0},
 };
 
-static const tg_option_group groups[] = {{"Gateway", gateway_options, 0}, {"Without a file", route_options, 0}, {0}};
+static const tg_option_group groups[] = {
+    {"Gateway", gateway_options, 0}, {"Watching", watch_options, 0}, {"Without a file", route_options, 0}, {0}};
 
 static void on_shift(void *user, const tg_route *route, size_t target, const tg_target_status *status) {
     (void)user;
@@ -62,12 +74,31 @@ static void warn(const char *consequence, const tg_error *err) {
     if (err->remedy[0]) tg_output_remark("hint", "%s", err->remedy);
 }
 
-static void on_log_trouble(void *user, const tg_error *problem) {
+static void on_trouble(void *user, const char *what, const tg_error *problem) {
     (void)user;
+    bool is_log = strcmp(what, TG_LOG_TROUBLE) == 0;
+    char consequence[96];
+    snprintf(consequence, sizeof consequence, "serving goes on, but delivering %s fails", what);
     if (problem)
-        warn("serving goes on, but records are being lost", problem);
-    else
+        warn(is_log ? "serving goes on, but records are being lost" : consequence, problem);
+    else if (is_log)
         tg_output_remark("note", "the log is being written again");
+    else
+        tg_output_remark("note", "delivering %s works again", what);
+}
+
+static void on_alert(void *user, const tg_alert *alert) {
+    (void)user;
+    tg_output_remark(alert->firing ? "warning" : "note", "%s", alert->text);
+}
+
+static void report_losses(const tg_telemetry_counts *counts, bool has_log) {
+    int64_t unlogged = counts->records_dropped + counts->log.dropped;
+    if (has_log && unlogged) tg_output_remark("warning", "the log lacks %s records", tg_show_count(unlogged).text);
+    if (counts->spans.dropped)
+        tg_output_remark("warning", "%s spans were not delivered", tg_show_count(counts->spans.dropped).text);
+    if (counts->alerts.dropped)
+        tg_output_remark("warning", "%s alerts were not delivered", tg_show_count(counts->alerts.dropped).text);
 }
 
 static void reload(tg_gateway *gateway, const tg_gateway_flags *flags) {
@@ -86,7 +117,7 @@ static void announce(const char *format, const char *text) {
     tg_output_result(&line);
 }
 
-static void stop(tg_gateway *gateway, sigset_t *signals, int received) {
+static tg_telemetry_counts stop(tg_gateway *gateway, sigset_t *signals, int received) {
     /* The signal is raised again to count as the first, so that a second one ends the process at once. */
     tg_catch_interrupts();
     sigdelset(signals, SIGHUP);
@@ -94,12 +125,20 @@ static void stop(tg_gateway *gateway, sigset_t *signals, int received) {
     raise(received);
     tg_gateway_drain(gateway);
     tg_output_remark("note", "finishing the open requests; a second signal ends them at once");
-    tg_log_counts counts = tg_gateway_stop(gateway);
-    if (counts.dropped + counts.failed)
-        tg_output_remark("warning", "the log lacks %s records", tg_show_count(counts.dropped + counts.failed).text);
+    return tg_gateway_stop(gateway);
 }
 
-static bool serve(tg_gateway_config *config, const tg_gateway_flags *flags, tg_error *err) {
+static tg_span_settings *load_span_settings(const tg_gateway_config *config) {
+    tg_notes warnings = {0};
+    tg_span_settings *spans =
+        tg_span_settings_load(&(tg_span_wishes){.file = config->spans, .serves = true}, &warnings);
+    for (size_t i = 0; i < warnings.count; i++) tg_output_remark("warning", "%s", warnings.items[i]);
+    tg_notes_deinit(&warnings);
+    return spans;
+}
+
+static bool serve(tg_gateway_config *config, const tg_gateway_flags *flags, const tg_span_settings *spans,
+                  tg_error *err) {
     /* Blocked before the address is printed, so that whoever has read it can signal the process. */
     sigset_t signals;
     sigemptyset(&signals);
@@ -111,13 +150,15 @@ static bool serve(tg_gateway_config *config, const tg_gateway_flags *flags, tg_e
     tg_limits.body_bytes = config->limits.body_bytes;
     tg_limits.event_bytes = config->limits.event_bytes;
     tg_limits.header_bytes = config->limits.header_bytes;
-    tg_gateway *gateway = tg_gateway_start(config, &(tg_gateway_observer){on_shift, on_log_trouble, NULL}, err);
+    tg_gateway *gateway =
+        tg_gateway_start(config, &(tg_gateway_observer){on_shift, on_trouble, on_alert, NULL, spans}, err);
     if (!gateway) return false;
     announce("Serving at %s (Ctrl-C stops it)\n", tg_gateway_url(gateway));
     int received = SIGTERM;
     if (tg_output_finish(err))
         while (sigwait(&signals, &received) == 0 && received == SIGHUP) reload(gateway, flags);
-    stop(gateway, &signals, received);
+    tg_telemetry_counts counts = stop(gateway, &signals, received);
+    report_losses(&counts, config->log.path != NULL);
     return !err->kind;
 }
 
@@ -125,8 +166,11 @@ static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) 
     (void)arguments;
     const serve_settings *settings = untyped;
     tg_gateway_config *config = tg_gateway_config_load(&settings->flags, err);
-    bool fine = config && (settings->check ? tg_gateway_check(config, err) : serve(config, &settings->flags, err));
+    tg_span_settings *spans = config ? load_span_settings(config) : NULL;
+    bool fine =
+        config && (settings->check ? tg_gateway_check(config, err) : serve(config, &settings->flags, spans, err));
     if (fine && settings->check) announce("%s\n", "The configuration is valid.");
+    tg_span_settings_free(spans);
     tg_gateway_config_release(config);
     return fine ? TG_EXIT_OK : tg_exit_for(err);
 }

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "gateway/errors.h"
 #include "gateway/headers.h"
+#include "gateway/job.h"
 #include "gateway/model_list.h"
 #include "gateway/relay.h"
 
@@ -16,7 +17,9 @@
 typedef struct {
     tg_http_exchange *exchange;
     tg_relay *relay;
+    tg_job *job;
     tg_model_list *list;
+    tg_page_question *question;
 } waiting;
 
 /* A request while it is being looked at. */
@@ -60,6 +63,8 @@ static void on_gone(void *call) {
     waiting *self = call;
     if (self->relay) tg_relay_cancel(self->relay);
     if (self->list) tg_model_list_cancel(self->list);
+    if (self->job) tg_job_cancel(self->job);
+    if (self->question) tg_page_question_cancel(self->question);
     free(self);
 }
 
@@ -67,6 +72,7 @@ static waiting *refuse_with(const arrival *self, const char *headers, tg_problem
     tg_buf *lines = tg_emptied(&self->desk->headers), *body = tg_emptied(&self->desk->text);
     tg_buf_printf(lines, TG_JSON_CONTENT "%s", headers);
     tg_add_error_body(self->dialect, &problem, body);
+    tg_desk_count_refusal(self->desk, &problem);
     tg_http_reply(self->exchange, problem.status, tg_buf_slice(lines), tg_buf_slice(body));
     return NULL;
 }
@@ -102,7 +108,7 @@ static int identify(const tg_desk *desk, const tg_caller_headers *headers, const
 }
 
 static int screen(void *desk, const tg_http_head *head) {
-    tg_caller_headers headers = tg_read_caller_headers(head, NULL);
+    tg_caller_headers headers = tg_read_caller_headers(head, NULL, false);
     const tg_caller *caller = NULL;
     return identify(desk, &headers, &caller);
 }
@@ -122,8 +128,8 @@ static waiting *serve_health(const arrival *self) {
     tg_put_object(&json, NULL);
     tg_put_text(&json, "status", desk->draining ? "draining" : "ok");
     tg_put_int(&json, "in_flight", atomic_load(&desk->commons->in_flight));
-    if (desk->commons->log) {
-        tg_log_counts counts = tg_log_count(desk->commons->log);
+    if (desk->commons->logs) {
+        tg_log_counts counts = tg_watch_count_log(desk->commons->watch);
         tg_put_object(&json, "log");
         tg_put_int(&json, "written", counts.written);
         tg_put_int(&json, "dropped", counts.dropped);
@@ -159,13 +165,47 @@ static bool read_deadline(tg_slice text, int64_t *deadline_ns) {
     return true;
 }
 
-static waiting *serve_call(const arrival *self) {
-    static const tg_relay_sink sink = {on_whole, on_begin, on_events, on_end};
-    tg_desk *desk = self->desk;
-    tg_relay_order order = {.caller = self->caller,
+static waiting *refuse_deadline(const arrival *self) {
+    return refuse(self, 400, "invalid_header", "x-deadline-ms must be a number of milliseconds above 0");
+}
+
+static const tg_relay_sink sink = {on_whole, on_begin, on_events, on_end};
+
+static tg_relay_order order_of(const arrival *self) {
+    return (tg_relay_order){.caller = self->caller,
                             .start_at_ns = self->request->arrived_at_ns,
-                            .headers = tg_buf_slice(&desk->headers),
-                            .trace_id = self->headers.trace_id};
+                            .headers = tg_buf_slice(&self->desk->headers),
+                            .trace = self->headers.trace};
+}
+
+static waiting *serve_extension(const arrival *self) {
+    const tg_gateway_config *config = self->desk->lines->setup->config;
+    if (!config->extension_state)
+        return refuse(self, 404, "unknown_path", "this gateway's configuration has no \"%s\"", config->extension->name);
+    tg_relay_order order = order_of(self);
+    if (!read_deadline(self->headers.deadline_ms, &order.deadline_ns)) return refuse_deadline(self);
+    waiting *call = start_waiting(self);
+    tg_job *job = tg_job_start(self->desk, &order, self->request->body, &sink, call);
+    if (!job) return NULL; /* NOLINT(clang-analyzer-unix.Malloc): on_whole has freed it. */
+    call->job = job;
+    return call;
+}
+
+/* These have a key of their own. Their replies carry no CORS header, so a page of another origin cannot read them. */
+static waiting *serve_watch_page(const arrival *self) {
+    tg_desk *desk = self->desk;
+    if (!desk->pages) return refuse(self, 404, "unknown_path", "this gateway runs with its metrics turned off");
+    waiting *call = start_waiting(self);
+    tg_page_question *question =
+        tg_pages_serve(desk->pages, &desk->lines->setup->config->page_lock, self->request, on_whole, call);
+    if (!question) return NULL; /* NOLINT(clang-analyzer-unix.Malloc): on_whole has freed it. */
+    call->question = question;
+    return call;
+}
+
+static waiting *serve_call(const arrival *self) {
+    tg_desk *desk = self->desk;
+    tg_relay_order order = order_of(self);
     tg_error err;
     if (!tg_inquiry_read(&order.inquiry, self->dialect, self->request->body, &err))
         return refuse(self, 400, "invalid_body", "%s", err.message);
@@ -178,8 +218,7 @@ static waiting *serve_call(const arrival *self) {
                       TG_SLICE_ARG(model));
     if (self->headers.routing.len && !tg_routing_parse(order.route, self->headers.routing, &order.routing, &err))
         return refuse(self, 400, "invalid_header", "%s", err.message);
-    if (!read_deadline(self->headers.deadline_ms, &order.deadline_ns))
-        return refuse(self, 400, "invalid_header", "x-deadline-ms must be a number of milliseconds above 0");
+    if (!read_deadline(self->headers.deadline_ms, &order.deadline_ns)) return refuse_deadline(self);
 
     waiting *call = start_waiting(self);
     tg_relay *relay = tg_relay_start(desk, &order, &sink, call);
@@ -199,11 +238,15 @@ static const page pages[] = {{"/healthz", serve_health, .needs_no_key = true}, {
 /* Also sets the dialect. NULL if there is no such path. */
 static const page *find_page(arrival *self) {
     static const page model_call = {.serve = serve_call, .takes_body = true};
+    static const page extension_call = {.serve = serve_extension, .takes_body = true};
+    static const page watch_page = {.serve = serve_watch_page, .needs_no_key = true};
+    const tg_extension *extension = self->desk->lines->setup->config->extension;
+    if (extension && tg_slice_eq(self->path, tg_slice_of(extension->path))) return &extension_call;
     self->dialect = tg_dialect_of_path(self->path);
     if (self->dialect && self->path.len == strlen(self->dialect->path)) return &model_call;
     for (size_t i = 0; i < TG_COUNT(pages); i++)
         if (tg_slice_eq(self->path, tg_slice_of(pages[i].path))) return &pages[i];
-    return NULL;
+    return tg_is_page(self->request->path) ? &watch_page : NULL;
 }
 
 static bool allows(const page *found, const char *method) {
@@ -215,7 +258,7 @@ static void *on_request(void *user, tg_http_exchange *exchange, const tg_http_re
     if (tg_slice_starts(self.path, TG_LIT("/v1/"))) self.path = tg_slice_after(self.path, strlen("/v1"));
     const page *found = find_page(&self);
     if (request->refusal) return request->problem ? refuse_unread(&self) : refuse_stranger(&self, request->refusal);
-    self.headers = tg_read_caller_headers(request->head, tg_emptied(&self.desk->headers));
+    self.headers = tg_read_caller_headers(request->head, tg_emptied(&self.desk->headers), !self.desk->commons->spans);
     int refusal = found && found->needs_no_key ? 0 : identify(self.desk, &self.headers, &self.caller);
     if (refusal) return refuse_stranger(&self, refusal);
     if (!found)

@@ -8,6 +8,9 @@
 #include "llm/endpoint.h"
 #include "run/cost.h"
 #include "run/rule.h"
+#include "telemetry/alerts.h"
+#include "telemetry/log_settings.h"
+#include "telemetry/pages.h"
 
 enum { TG_MAX_TARGETS = 16, TG_MAX_HEALTH_RULES = 8 };
 
@@ -17,6 +20,8 @@ typedef struct {
     tg_endpoint_settings settings;
     tg_endpoint endpoint;     /* its origin is not resolved yet */
     int64_t warm_connections; /* idle ones that each thread keeps open */
+    const char *vendor;       /* for spans; NULL for its name */
+    bool stream_usage;        /* it is asked for a stream's usage also when the caller does not ask */
 } tg_upstream;
 
 typedef struct {
@@ -45,12 +50,6 @@ typedef struct {
 } tg_caller;
 
 typedef struct {
-    const char *path; /* NULL for no log */
-    int64_t segment_bytes, keep_bytes;
-    int64_t keep_ns; /* 0 for no limit by age */
-} tg_log_settings;
-
-typedef struct {
     int64_t in_flight;         /* 0 for what the open-file limit allows */
     int64_t in_flight_per_key; /* 0 for no cap of its own */
     int64_t body_bytes, event_bytes, header_bytes;
@@ -74,6 +73,13 @@ typedef struct {
     size_t route_count;
     tg_gateway_limits limits;
     tg_log_settings log;
+    bool metrics; /* with them the alerts and the pages */
+    tg_alert_settings alerts;
+    const char *spans; /* a file, or NULL */
+    const char *read_key_env;
+    tg_page_lock page_lock;
+    const struct tg_extension *extension; /* or NULL */
+    void *extension_state;                /* NULL unless the file has its key */
 
     tg_yaml source; /* holds most of the texts */
     tg_texts owned; /* the others */
@@ -84,8 +90,13 @@ typedef struct {
 typedef struct {
     const char *path;   /* the file, or else: */
     tg_texts upstreams; /* URLs, which become the targets of a route "*" in this order */
-    const char *listen, *threads, *keys_env, *log;
+    const char *listen, *threads, *keys_env, *read_key_env, *log, *spans;
+    bool no_metrics;
+    /* For a gateway within another command: a free port on loopback, and none of the file's keys, TLS, log or watching.
+     */
+    bool is_private;
     const char *deadline, *stall, *healthy, *hedge; /* only with `upstreams` */
+    const struct tg_extension *extension;           /* or NULL; what the file may configure beside the gateway */
 } tg_gateway_flags;
 
 /* Reads the environment and files, and sends nothing. The result has one reference. */

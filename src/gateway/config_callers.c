@@ -58,3 +58,13 @@ bool tg_callers_load(tg_gateway_config *config, tg_error *err) {
     }
     return config->caller_count || fail_unset(config->keys_env, err);
 }
+
+bool tg_read_key_load(tg_gateway_config *config, tg_error *err) {
+    config->page_lock.is_locked = config->caller_count > 0;
+    if (!config->read_key_env) return true;
+    tg_slice key;
+    if (!tg_page_key_read(config->read_key_env, &key, err)) return false;
+    config->page_lock = tg_page_lock_of(key);
+    return !tg_caller_find(config, key) || tg_fail(err, TG_ERR_USAGE, "give the pages a key of their own",
+                                                   "the key in %s is a caller's too", config->read_key_env);
+}

@@ -21,6 +21,12 @@ static bool read_upstream_name(tg_config_reader *reader, const tg_config_key *ke
     return false;
 }
 
+static bool read_model(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
+    (void)reader, (void)key;
+    *(const char **)field = tg_lasting_text(node->text);
+    return true;
+}
+
 static bool read_weight(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
     (void)key;
     double *weight = field;
@@ -45,7 +51,7 @@ static bool read_price(tg_config_reader *reader, const tg_config_key *key, const
 
 static const tg_config_key target_keys[] = {
     {"upstream", read_upstream_name, offsetof(tg_route_target, upstream), .example = "local", .is_required = true},
-    {"model", tg_key_text, offsetof(tg_route_target, model), .example = "qwen-7b"},
+    {"model", read_model, offsetof(tg_route_target, model), .example = "qwen-7b"},
     {"weight", read_weight, offsetof(tg_route_target, weight), .example = "2"},
     {"max_tokens", tg_key_count, offsetof(tg_route_target, max_tokens), .example = "4096", .least = 1},
     {"price", read_price, 0, .example = "{in: 3, cached: 0.3, out: 15}", .takes_parts = true},

@@ -41,6 +41,8 @@ static const tg_config_key upstream_keys[] = {
     {"cacert", tg_key_file, AT(settings.origin.ca_file), .example = "ca.pem"},
     {"insecure", tg_key_flag, AT(settings.origin.insecure), .example = "true"},
     {"warm", tg_key_count, AT(warm_connections), .example = "2", .initial = "2", .most = MOST_WARM_CONNECTIONS},
+    {"vendor", tg_key_text, AT(vendor), .example = "openai"},
+    {"stream_usage", tg_key_flag, AT(stream_usage), .example = "true"},
     {0},
 };
 
@@ -83,7 +85,7 @@ static bool read_upstream(tg_config_reader *reader, const tg_yaml_node *name, co
         return tg_keys_blame(reader, name, "upstreams");
     }
     tg_upstream *upstream = add_upstream(reader);
-    upstream->name = name->text;
+    upstream->name = tg_lasting_text(name->text);
     tg_buf what = {0};
     tg_buf_printf(&what, "upstream %s", name->text);
     const char *title = tg_keys_keep(reader, &what);
@@ -116,7 +118,7 @@ static void name_after_host(tg_config_reader *reader, tg_upstream *upstream) {
     for (size_t i = 0; i < upstream->index; i++)
         if (strcmp(tg_config_of(reader)->upstreams[i].name, tg_buf_str(&name)) == 0)
             tg_buf_printf(&name, "-%zu", upstream->index + 1);
-    upstream->name = tg_keys_keep(reader, &name);
+    upstream->name = tg_lasting_text(tg_keys_keep(reader, &name));
 }
 
 bool tg_upstreams_from_urls(tg_config_reader *reader, tg_texts urls) {

@@ -1,11 +1,7 @@
 #include "gateway/errors.h"
 
-#include <math.h>
-
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/secret.h"
-#include "base/units.h"
 
 static const struct {
     int status;
@@ -168,25 +164,9 @@ void tg_add_withheld_message(tg_slice body, tg_buf *out) {
     tg_buf_add_str(out, "(message not logged, as it may quote the prompt)");
 }
 
-static int64_t span_in(tg_slice text, int64_t unit_ns) {
-    const double longest_ns = 1e15;
-    double count;
-    tg_error ignored;
-    if (!text.len || !tg_parse_number(text, &count, &ignored) || count <= 0) return 0;
-    return (int64_t)fmin(count * (double)unit_ns, longest_ns);
-}
+const tg_problem tg_shutting_down = {503, "shutting_down", "the gateway shut down before the reply was complete"};
 
-static int64_t span_until(tg_slice date, int64_t wall_ns) {
-    char text[40];
-    struct tm parts = {0};
-    tg_slice_copy(date, text, sizeof text);
-    if (!strptime(text, "%a, %d %b %Y %H:%M:%S GMT", &parts)) return 0;
-    return tg_min(tg_max(timegm(&parts) - wall_ns / TG_SECOND, 0), INT32_MAX) * TG_SECOND;
-}
-
-int64_t tg_retry_after_ns(const tg_http_head *head, int64_t wall_ns) {
-    tg_slice after = tg_http_header(head, TG_LIT("retry-after"));
-    int64_t span_ns = span_in(tg_http_header(head, TG_LIT("retry-after-ms")), TG_MS);
-    if (!span_ns) span_ns = span_in(after, TG_SECOND);
-    return span_ns ? span_ns : span_until(after, wall_ns);
+const char *tg_advice_on_retrying(const tg_problem *problem) {
+    if (problem->status == 504) return "x-should-retry: false\r\n"; /* The time that the caller had is gone. */
+    return problem->status == 503 || problem->status == 429 ? "retry-after: 1\r\n" : "";
 }

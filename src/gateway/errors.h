@@ -13,6 +13,14 @@ typedef struct {
     const char *message;
 } tg_problem;
 
+extern const tg_problem tg_shutting_down;
+
+static inline tg_fault tg_fault_of_problem(const tg_problem *problem) {
+    return problem->status == 429 ? TG_FAULT_RATE_LIMITED : TG_FAULT_HTTP;
+}
+/* Whole header lines, or none. */
+const char *tg_advice_on_retrying(const tg_problem *problem);
+
 /* Each appends, without keys. A NULL dialect gets OpenAI's shape. */
 void tg_add_error_body(const tg_dialect *dialect, const tg_problem *problem, tg_buf *out);
 /* A whole event that the API's official SDK raises on. `sequence` is how many events came before it. */
@@ -30,5 +38,3 @@ bool tg_status_passes(int64_t status);
 bool tg_error_may_quote_prompt(const tg_record *record);
 /* Appends what the log has in its place: the code or type in the upstream's error body, if that has one. */
 void tg_add_withheld_message(tg_slice body, tg_buf *out);
-/* How long the upstream asks to be left alone; 0 if it does not. */
-int64_t tg_retry_after_ns(const tg_http_head *head, int64_t wall_ns);

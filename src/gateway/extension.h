@@ -9,6 +9,7 @@
 /* One request to an extension. It is over after tg_job_answer, tg_job_refuse or the extension's `stop`. */
 typedef struct {
     tg_loop *loop;
+    const tg_caller *caller; /* or NULL */
     tg_slice body;
     int64_t start_at_ns;
     int64_t deadline_ns; /* from x-deadline-ms, or 0 */
@@ -42,14 +43,15 @@ typedef struct tg_extension {
 
 /* Replies with status 200 and this JSON, and files the record. `headers` is whole lines, or empty. */
 void tg_job_answer(tg_job *job, tg_slice headers, tg_slice body);
-/* A status under 500 is the caller's mistake: it is counted as a refusal and leaves no record. */
+/* A status under 500, 429 aside, is the caller's mistake: it is counted as a refusal and leaves no record. */
 void tg_job_refuse(tg_job *job, const tg_problem *problem);
 
 typedef struct {
-    const tg_route *route; /* of the configuration that `load` saw */
-    tg_inquiry inquiry;    /* from tg_inquiry_read; its body must last until on_whole or on_begin */
-    int64_t deadline_ns;   /* from now; 0 for the route's */
-    tg_pipeline_step step; /* whose span is the call's parent */
+    const tg_route *route;  /* of the configuration that `load` saw */
+    tg_inquiry inquiry;     /* from tg_inquiry_read; its body must last until on_whole or on_begin */
+    int64_t deadline_ns;    /* from now; 0 for the route's */
+    bool deadline_is_usual; /* a target that misses it is held to account, as for the route's own */
+    tg_pipeline_step step;  /* whose span is the call's parent */
 } tg_job_call;
 
 /* Calls a model as tg_relay_start does, in the job's name and within its room. The call files a record of its own, and

@@ -4,13 +4,15 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/random.h"
+#include "gateway/watching.h"
 #include "gateway/worker.h"
 
 struct tg_gateway {
     tg_commons commons;
     tg_gateway_observer observer;
     tg_setup *setup;
-    tg_caller_load *loads;
+    tg_load_count *loads;
     tg_worker **workers;
     size_t worker_count;
     tg_listener *listener; /* on the first worker's loop */
@@ -30,17 +32,23 @@ static void on_accept(void *user, int fd) {
 }
 
 bool tg_gateway_check(tg_gateway_config *config, tg_error *err) {
-    tg_caller_load *loads = NULL;
+    tg_load_count *loads = NULL;
     tg_setup *setup = tg_setup_new(config, NULL, &loads, err);
     bool valid = setup != NULL;
     tg_setup_release(setup);
-    tg_caller_loads_free(loads);
+    tg_load_counts_free(loads);
     return valid;
+}
+
+static void on_shift(void *user, const tg_route *route, size_t target, const tg_target_status *status) {
+    const tg_gateway *gateway = user;
+    if (gateway->commons.watch) tg_watch_look(gateway->commons.watch);
+    if (gateway->observer.on_shift) gateway->observer.on_shift(gateway->observer.user, route, target, status);
 }
 
 static tg_setup *new_setup(tg_gateway *gateway, tg_gateway_config *config, tg_error *err) {
     tg_setup *setup = tg_setup_new(config, gateway->setup, &gateway->loads, err);
-    if (setup) tg_policy_watch(setup->policy, gateway->observer.on_shift, gateway->observer.user);
+    if (setup) tg_policy_watch(setup->policy, on_shift, gateway);
     return setup;
 }
 
@@ -62,10 +70,23 @@ static bool open_port(tg_gateway *gateway, const tg_gateway_config *config, tg_e
     return true;
 }
 
-static bool open_log(tg_gateway *gateway, const tg_gateway_config *config, tg_error *err) {
-    if (!config->log.path) return true;
-    gateway->commons.log = tg_log_open(&config->log, gateway->observer.on_log_trouble, gateway->observer.user, err);
-    return gateway->commons.log != NULL;
+static bool start_watch(tg_gateway *gateway, const tg_gateway_config *config, tg_error *err) {
+    tg_commons *commons = &gateway->commons;
+    commons->spans = gateway->observer.spans;
+    commons->logs = config->log.path != NULL;
+    if (!config->metrics && !commons->logs && !commons->spans) return true;
+    for (size_t i = 0; i < TG_COUNT(commons->salt); i++) commons->salt[i] = tg_random_entropy();
+    tg_watch_settings settings = {.command = "serve",
+                                  .measures = config->metrics,
+                                  .spans = commons->spans,
+                                  .log = config->log,
+                                  .on_trouble = gateway->observer.on_trouble,
+                                  .on_alert = gateway->observer.on_alert,
+                                  .user = gateway->observer.user};
+    tg_watch_subject subject = tg_subject_of(gateway->setup);
+    commons->watch = tg_watch_start(&settings, &subject, err);
+    tg_subject_deinit(&subject);
+    return commons->watch != NULL;
 }
 
 /* The one that accepts comes last, so that no caller is given to a thread that never starts. */
@@ -80,7 +101,7 @@ tg_gateway *tg_gateway_start(tg_gateway_config *config, const tg_gateway_observe
     gateway->observer = *observer;
     gateway->setup = new_setup(gateway, config, err);
     if (gateway->setup && add_workers(gateway, (size_t)config->threads, err) && open_port(gateway, config, err) &&
-        open_log(gateway, config, err) && start_workers(gateway, err))
+        start_watch(gateway, config, err) && start_workers(gateway, err))
         return gateway;
     tg_gateway_stop(gateway);
     return NULL;
@@ -97,6 +118,8 @@ static const char *change_that_needs_restart(const tg_gateway_config *a, const t
     if (a->threads != b->threads) return "threads";
     if (!a->tls_cert != !b->tls_cert) return "whether there is tls";
     if (logs_differ(&a->log, &b->log)) return "log";
+    if (a->metrics != b->metrics) return "metrics";
+    if (!tg_slice_eq(tg_slice_of(a->spans), tg_slice_of(b->spans))) return "spans";
     bool same_sizes = a->limits.body_bytes == b->limits.body_bytes && a->limits.event_bytes == b->limits.event_bytes &&
                       a->limits.header_bytes == b->limits.header_bytes;
     return same_sizes ? NULL : "a size limit";
@@ -109,6 +132,9 @@ bool tg_gateway_reload(tg_gateway *gateway, tg_gateway_config *config, tg_error 
                        change);
     tg_setup *setup = new_setup(gateway, config, err);
     if (!setup) return false;
+    tg_watch_subject subject = tg_subject_of(setup); /* First, so that no record comes before its lane. */
+    if (gateway->commons.watch) tg_watch_configure(gateway->commons.watch, &subject);
+    tg_subject_deinit(&subject);
     for (size_t i = 0; i < gateway->worker_count; i++) tg_worker_run(gateway->workers[i], tg_worker_take_setup, setup);
     tg_setup_release(gateway->setup);
     gateway->setup = setup;
@@ -131,12 +157,12 @@ void tg_gateway_drain(tg_gateway *gateway) {
         if (gateway->workers[i]->started) tg_worker_run(gateway->workers[i], tg_worker_drain, NULL);
 }
 
-tg_log_counts tg_gateway_stop(tg_gateway *gateway) {
+tg_telemetry_counts tg_gateway_stop(tg_gateway *gateway) {
     tg_gateway_drain(gateway);
     for (size_t i = 0; i < gateway->worker_count; i++) tg_worker_free(gateway->workers[i]);
-    tg_log_counts counts = tg_log_close(gateway->commons.log);
+    tg_telemetry_counts counts = tg_watch_stop(gateway->commons.watch);
     tg_setup_release(gateway->setup);
-    tg_caller_loads_free(gateway->loads);
+    tg_load_counts_free(gateway->loads);
     free((void *)gateway->workers);
     free(gateway);
     return counts;

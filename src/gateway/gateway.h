@@ -1,16 +1,18 @@
 /* The gateway as a whole. It runs on threads of its own; one other thread starts, reloads and stops it. */
 #pragma once
 
-#include "gateway/log.h"
 #include "gateway/policy.h"
+#include "telemetry/watch.h"
 
 typedef struct tg_gateway tg_gateway;
 
-/* What an operator wants to hear of. Each is called from some thread of the gateway, and may be NULL. */
+/* What an operator wants to hear of. Each callback comes from some thread of the gateway, and may be NULL. */
 typedef struct {
     tg_shift_cb *on_shift;
-    tg_log_trouble_cb *on_log_trouble;
+    tg_trouble_cb *on_trouble;
+    tg_alert_cb *on_alert;
     void *user;
+    const tg_span_settings *spans; /* or NULL; must outlast the gateway */
 } tg_gateway_observer;
 
 /* Checks what loading a configuration does not, such as its certificate. Opens no port and writes nothing. */
@@ -22,7 +24,7 @@ bool tg_gateway_reload(tg_gateway *gateway, tg_gateway_config *config, tg_error 
 /* Stops listening. Open requests go on, for as long as the configuration allows. */
 void tg_gateway_drain(tg_gateway *gateway);
 /* Drains, waits for that, and frees it. */
-tg_log_counts tg_gateway_stop(tg_gateway *gateway);
+tg_telemetry_counts tg_gateway_stop(tg_gateway *gateway);
 
 /* The base URL for callers, such as http://127.0.0.1:8080/v1. */
 const char *tg_gateway_url(const tg_gateway *gateway);

@@ -4,8 +4,7 @@
 #include "llm/dialect.h"
 
 /* A name that ends in a dash stands for all that begin so. */
-static const tg_slice upward[] = {TG_KEY("traceparent"), TG_KEY("tracestate"), TG_KEY("x-request-id"),
-                                  TG_KEY("anthropic-beta"), TG_KEY("openai-beta")};
+static const tg_slice upward[] = {TG_KEY("x-request-id"), TG_KEY("anthropic-beta"), TG_KEY("openai-beta")};
 static const tg_slice downward[] = {TG_KEY("x-request-id"),         TG_KEY("request-id"),
                                     TG_KEY("retry-after"),          TG_KEY("retry-after-ms"),
                                     TG_KEY("x-should-retry"),       TG_KEY("openai-processing-ms"),
@@ -42,7 +41,18 @@ static tg_slice trace_id_in(tg_slice traceparent) {
     return strspn(id.ptr, "0123456789abcdef") == id.len ? id : TG_LIT(""); /* The dash ends the span. */
 }
 
-tg_caller_headers tg_read_caller_headers(const tg_http_head *head, tg_buf *passed) {
+static inline bool take_trace_header(tg_trace_headers *trace, tg_slice name, tg_slice value) {
+    if (is_named(name, TG_LIT("tracestate"))) {
+        trace->state = value;
+        return true;
+    }
+    if (!is_named(name, TG_LIT("traceparent"))) return false;
+    trace->parent = value;
+    trace->id = trace_id_in(value);
+    return true;
+}
+
+tg_caller_headers tg_read_caller_headers(const tg_http_head *head, tg_buf *passed, bool passes_trace) {
     tg_caller_headers found = {0};
     for (tg_slice rest = tg_buf_slice(&head->fields), name, value; tg_http_next_header(&rest, &name, &value);) {
         if (is_named(name, TG_LIT("authorization"))) found.keys[0] = bearer_token(value);
@@ -50,9 +60,10 @@ tg_caller_headers tg_read_caller_headers(const tg_http_head *head, tg_buf *passe
         if (is_named(name, TG_LIT("api-key"))) found.keys[2] = value;
         if (is_named(name, TG_LIT("x-routing"))) found.routing = value;
         if (is_named(name, TG_LIT("x-deadline-ms"))) found.deadline_ms = value;
-        if (is_named(name, TG_LIT("traceparent"))) found.trace_id = trace_id_in(value);
         if (is_named(name, TG_LIT("origin"))) found.from_web_page = true;
-        if (passed && is_listed(name, upward, TG_COUNT(upward))) add_line(name, value, passed);
+        bool passes =
+            take_trace_header(&found.trace, name, value) ? passes_trace : is_listed(name, upward, TG_COUNT(upward));
+        if (passed && passes) add_line(name, value, passed);
     }
     return found;
 }

@@ -27,6 +27,8 @@ static void take_member(tg_inquiry *inquiry, tg_slice key, tg_slice value) {
         inquiry->model = value;
     else if (TG_KEY_IS(key, "stream"))
         inquiry->stream = inquiry->dialect->generates && TG_KEY_IS(value, "true");
+    else if (TG_KEY_IS(key, "stream_options"))
+        inquiry->stream_options = value;
     else if (TG_KEY_IS(key, "n"))
         inquiry->choices = tg_min(inquiry->choices * tg_max(tg_count_in(value), 1), INT32_MAX);
     else if (TG_KEY_IS(key, "prompt") && inquiry->dialect == &tg_completions_dialect)
@@ -69,14 +71,68 @@ int64_t tg_inquiry_estimate_tokens(const tg_inquiry *inquiry) {
     return bytes ? (int64_t)(bytes + BYTES_PER_TOKEN - 1) / BYTES_PER_TOKEN : TG_UNKNOWN;
 }
 
-tg_renamed_body tg_inquiry_rename_model(const tg_inquiry *inquiry, const char *model, tg_buf *storage) {
-    tg_slice body = inquiry->body, old = inquiry->model;
-    if (!old.len) old = (tg_slice){tg_slice_trim(body).ptr + strlen("{"), 0};
-    tg_slice after = tg_slice_between(old.ptr + old.len, body.ptr + body.len);
-    if (!old.len) tg_buf_add(storage, TG_LIT("\"model\":"));
-    tg_buf_add_char(storage, '"');
-    tg_json_escape(tg_slice_of(model), storage);
-    tg_buf_add_char(storage, '"');
-    if (!old.len && tg_slice_trim(after).ptr[0] != '}') tg_buf_add_char(storage, ',');
-    return (tg_renamed_body){tg_slice_between(body.ptr, old.ptr), tg_buf_slice(storage), after};
+static bool is_unset(tg_slice value) { return !value.len || TG_KEY_IS(value, "null"); }
+
+/* What is of the wrong type stays as it is, for the upstream to refuse. */
+bool tg_inquiry_lacks_usage(const tg_inquiry *inquiry) {
+    if (!inquiry->stream || (inquiry->dialect != &tg_chat_dialect && inquiry->dialect != &tg_completions_dialect))
+        return false;
+    if (is_unset(inquiry->stream_options)) return true;
+    tg_slice asked = tg_json_find(inquiry->stream_options, TG_LIT("include_usage"));
+    return inquiry->stream_options.ptr[0] == '{' && (is_unset(asked) || TG_KEY_IS(asked, "false"));
+}
+
+bool tg_holds_only_usage(tg_slice data) {
+    if (!tg_slice_starts(tg_json_find(data, TG_LIT("usage")), TG_LIT("{"))) return false;
+    tg_slice choices = tg_json_find(data, TG_LIT("choices"));
+    tg_json json = tg_json_over(choices);
+    return is_unset(choices) || (tg_json_array(&json) && !tg_json_item(&json));
+}
+
+/* The bytes that give way to a member's new value. For a member that is absent, an empty place at the object's start.
+ */
+static tg_slice place_of(const tg_inquiry *inquiry, tg_slice value) {
+    return value.len ? value : (tg_slice){tg_slice_trim(inquiry->body).ptr + strlen("{"), 0};
+}
+
+static void add_model(const tg_inquiry *inquiry, const char *model, tg_buf *out) {
+    tg_put_slice(&(tg_writer){.out = out}, inquiry->model.len ? NULL : "model", tg_slice_of(model));
+    if (inquiry->model.len) return;
+    tg_slice members = tg_slice_after(tg_slice_trim(inquiry->body), strlen("{"));
+    if (tg_slice_trim(members).ptr[0] != '}') tg_buf_add_char(out, ',');
+}
+
+static void add_stream_options(const tg_inquiry *inquiry, tg_buf *out) {
+    tg_slice own = inquiry->stream_options;
+    tg_writer writer = {.out = out, .needs_comma = !own.len && inquiry->model.len};
+    tg_put_object(&writer, own.len ? NULL : "stream_options");
+    tg_put_bool(&writer, "include_usage", true);
+    tg_json json = tg_json_over(own);
+    bool is_object = !is_unset(own) && tg_json_object(&json);
+    const char *from = json.at;
+    for (tg_slice key; is_object && tg_json_member(&json, &key); from = json.at) {
+        bool is_kept = !TG_KEY_IS(key, "include_usage");
+        tg_json_skip(&json);
+        if (is_kept) tg_put_members(&writer, tg_slice_between(memchr(from, '"', (size_t)(json.at - from)), json.at));
+    }
+    tg_put_object_end(&writer);
+    if (!own.len && !inquiry->model.len) tg_buf_add_char(out, ',');
+}
+
+static const char *end_of(tg_slice slice) { return slice.ptr + slice.len; }
+
+tg_changed_body tg_inquiry_change(const tg_inquiry *inquiry, const char *model, bool asks_usage, tg_buf *storage) {
+    tg_slice name = place_of(inquiry, inquiry->model), options = inquiry->stream_options;
+    if (!options.len) options = (tg_slice){end_of(name), 0}; /* Next to the model, so that nothing between is copied. */
+    bool options_lead = asks_usage && (!model || options.ptr < name.ptr);
+    tg_slice first = options_lead ? options : name, last = model && (options_lead || !asks_usage) ? name : options;
+    if (options_lead) add_stream_options(inquiry, storage);
+    if (options_lead && model) tg_buf_add(storage, tg_slice_between(end_of(options), name.ptr));
+    if (model) add_model(inquiry, model, storage);
+    if (asks_usage && !options_lead) {
+        tg_buf_add(storage, tg_slice_between(end_of(name), options.ptr));
+        add_stream_options(inquiry, storage);
+    }
+    return (tg_changed_body){tg_slice_between(inquiry->body.ptr, first.ptr), tg_buf_slice(storage),
+                             tg_slice_between(end_of(last), end_of(inquiry->body))};
 }

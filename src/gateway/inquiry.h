@@ -1,4 +1,4 @@
-/* What the gateway needs to know of a request's body, and the one change that it makes to it. Does no I/O. */
+/* What the gateway needs to know of a request's body, and the two changes that it makes to it. Does no I/O. */
 #pragma once
 
 #include "base/error.h"
@@ -9,7 +9,8 @@
 typedef struct {
     const tg_dialect *dialect;
     tg_slice body;
-    tg_slice model; /* the member's value as it stands in the body; empty if there is none */
+    tg_slice model;          /* the member's value as it stands in the body; empty if there is none */
+    tg_slice stream_options; /* likewise */
     tg_prompt_parts prompt;
     int64_t max_tokens; /* or TG_UNKNOWN */
     int64_t choices;    /* how many answers the reply will hold */
@@ -21,9 +22,15 @@ bool tg_inquiry_read(tg_inquiry *inquiry, const tg_dialect *dialect, tg_slice bo
 /* A guess by the prompt's length, for when the upstream gives no count. TG_UNKNOWN if it holds encoded files. */
 int64_t tg_inquiry_estimate_tokens(const tg_inquiry *inquiry);
 
-/* The body with another model and every other byte as it was, in three parts. */
+/* Whether it is a stream that reports its usage only when asked to, and does not ask. */
+bool tg_inquiry_lacks_usage(const tg_inquiry *inquiry);
+/* Whether an event's data is what asking for that adds to a stream. */
+bool tg_holds_only_usage(tg_slice data);
+
+/* A body in three parts, of which the first and the last are the caller's bytes. */
 typedef struct {
     tg_slice before, change, after;
-} tg_renamed_body;
-/* It borrows from the body, and from `storage`, which starts empty. */
-tg_renamed_body tg_inquiry_rename_model(const tg_inquiry *inquiry, const char *model, tg_buf *storage);
+} tg_changed_body;
+/* Sets the model, unless that is NULL, and asks for the usage that the body lacks. At least one must be wanted. The
+ * result borrows from the body, and from `storage`, which starts empty. */
+tg_changed_body tg_inquiry_change(const tg_inquiry *inquiry, const char *model, bool asks_usage, tg_buf *storage);

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "gateway/errors.h"
 #include "gateway/headers.h"
+#include "net/retry_after.h"
 
 /* A stream that has said this much is under way, even if none of it is output that we know. */
 enum { MOST_HELD_BYTES = 1024 * 1024 };
@@ -28,6 +29,7 @@ static void free_leg(tg_leg *leg) {
     tg_buf_deinit(&leg->held);
     tg_buf_deinit(&leg->headers);
     tg_buf_deinit(&leg->body);
+    tg_buf_deinit(&leg->sent_headers);
     free(leg->translation);
     free(leg);
 }
@@ -78,13 +80,14 @@ static void on_head(tg_exchange *exchange, const tg_http_head *head) {
     bool refused = head->status / 100 != 2;
     tg_timer_stop(&leg->desk->loop, &leg->patience);
     tg_buf_deinit(&leg->body);
+    tg_buf_deinit(&leg->sent_headers);
     tg_reply_head(&leg->reply, head);
     tg_buf *passed = tg_emptied(&leg->desk->headers);
     tg_add_reply_headers(head, false, passed);
     if (refused) {
         tg_secret_add_redacted(&leg->headers, tg_buf_slice(passed));
         leg->refusals_type = text_type_line(head);
-        leg->retry_after_ns = tg_retry_after_ns(head, tg_wall_ns());
+        leg->retry_after_ns = tg_http_retry_after_ns(head, tg_wall_ns());
     } else {
         tg_buf_add(&leg->headers, without_key(leg, tg_buf_slice(passed)));
     }
@@ -145,11 +148,17 @@ static void take_rest(tg_leg *leg, tg_slice rest, int64_t at_ns) {
     }
 }
 
+static void drop_event(tg_leg *leg) {
+    leg->held.len -= leg->unfinished_bytes;
+    leg->unfinished_bytes = 0;
+}
+
 static void read_events(tg_leg *leg, tg_slice bytes, int64_t at_ns) {
     tg_reply *reply = &leg->reply;
     while (bytes.len && !reply->ended) {
         tg_slice unread = bytes;
         tg_sse_event event;
+        int64_t outputs = reply->output_events;
         if (!tg_reply_next_event(reply, &bytes, at_ns, &event)) {
             take_rest(leg, unread, at_ns);
             return;
@@ -162,6 +171,8 @@ static void read_events(tg_leg *leg, tg_slice bytes, int64_t at_ns) {
             keep_error_event(leg, event);
         else if (leg->translation)
             translate(leg, event, at_ns);
+        else if (leg->hides_usage && reply->output_events == outputs && tg_holds_only_usage(event.data))
+            drop_event(leg);
         else
             pass_on(leg, tg_slice_first(unread, unread.len - bytes.len));
     }
@@ -183,7 +194,7 @@ static void finish_stream(tg_leg *leg, int64_t at_ns) {
         translate(leg, (tg_sse_event){TG_LIT("message_stop"), TG_LIT("{\"type\":\"message_stop\"}")}, at_ns);
         return;
     }
-    leg->held.len -= leg->unfinished_bytes;
+    drop_event(leg);
     pass_on(leg, TG_LIT(""));
 }
 
@@ -263,11 +274,20 @@ static void on_connect_timeout(tg_timer *patience) {
 static void set_body(tg_leg *leg, const tg_inquiry *inquiry) {
     tg_exchange *exchange = &leg->exchange;
     exchange->body = leg->translation ? tg_buf_slice(&leg->body) : inquiry->body;
-    if (leg->translation || !leg->target->model) return;
-    tg_renamed_body renamed = tg_inquiry_rename_model(inquiry, leg->target->model, &leg->body);
-    exchange->body = renamed.before;
-    exchange->more_body[0] = renamed.change;
-    exchange->more_body[1] = renamed.after;
+    if (leg->translation) return;
+    leg->hides_usage = leg->target->upstream->stream_usage && tg_inquiry_lacks_usage(inquiry);
+    if (!leg->target->model && !leg->hides_usage) return;
+    tg_changed_body changed = tg_inquiry_change(inquiry, leg->target->model, leg->hides_usage, &leg->body);
+    exchange->body = changed.before;
+    exchange->more_body[0] = changed.change;
+    exchange->more_body[1] = changed.after;
+}
+
+static tg_slice own_headers(tg_leg *leg, const tg_leg_order *order) {
+    if (!order->trace_lines.len) return order->headers;
+    tg_buf_add(&leg->sent_headers, order->headers);
+    tg_buf_add(&leg->sent_headers, order->trace_lines);
+    return tg_buf_slice(&leg->sent_headers);
 }
 
 static void send_request(tg_leg *leg, const tg_leg_order *order) {
@@ -279,7 +299,7 @@ static void send_request(tg_leg *leg, const tg_leg_order *order) {
     exchange->method = "POST";
     exchange->target = tg_buf_slice(&card->path);
     exchange->headers[0] = tg_buf_slice(&card->headers);
-    exchange->headers[1] = order->headers;
+    exchange->headers[1] = own_headers(leg, order);
     set_body(leg, order->inquiry);
     exchange->working_set[0] = (tg_slice){(const char *)leg, offsetof(tg_leg, exchange.method)};
     exchange->working_set[1] = (tg_slice){(const char *)leg->reply.record, sizeof(tg_record)};

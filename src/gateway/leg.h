@@ -20,9 +20,10 @@ typedef struct {
 typedef struct {
     const tg_inquiry *inquiry;
     const tg_route_target *target;
-    tg_slice headers;    /* the caller's own; these and the body must last until the leg has output or is stopped */
-    int64_t start_at_ns; /* the request's: the record's times are those that the caller sees */
-    bool is_read;        /* its record, by the desk or by a health rule */
+    tg_slice headers;     /* the caller's own; these and the body must last until the leg has output or is stopped */
+    tg_slice trace_lines; /* more headers, borrowed for the call */
+    int64_t start_at_ns;  /* the request's: the record's times are those that the caller sees */
+    bool is_read;         /* its record, by the desk or by a health rule */
     size_t number;
     const tg_leg_handler *handler;
     void *owner;
@@ -49,12 +50,14 @@ struct tg_leg {
     const char *refusals_type; /* a content-type line, if it refused in text or HTML */
     int64_t retry_after_ns;
     bool wants_stream;
+    bool hides_usage; /* we asked for it, and the caller did not */
     bool lent_record; /* set by an owner who takes the record */
 
     tg_lines *lines;
-    tg_buf body;       /* the part that is not the caller's own */
-    bool open;         /* the exchange */
-    tg_timer patience; /* with connecting, and once released with the end of the message */
+    tg_buf body;         /* the part that is not the caller's own */
+    tg_buf sent_headers; /* where they are more than the caller's own */
+    bool open;           /* the exchange */
+    tg_timer patience;   /* with connecting, and once released with the end of the message */
     tg_link link;
 };
 

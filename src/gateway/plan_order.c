@@ -167,6 +167,7 @@ void tg_plan_begin(tg_plan *plan, tg_policy *policy, const tg_demand *demand) {
     *plan = (tg_plan){.route = route,
                       .start_at_ns = demand->start_at_ns,
                       .deadline_at_ns = demand->start_at_ns + deadline_ns,
+                      .is_rushed = deadline_ns < route->deadline_ns[demand->streamed] && !demand->deadline_is_usual,
                       .committed = -1,
                       .state = &policy->routes[route->index],
                       .streamed = demand->streamed};

@@ -1,6 +1,6 @@
 /* What the policy learns from each attempt, and how a record tells of them. */
+#include "base/alloc.h"
 #include "base/clock.h"
-#include "format/json_write.h"
 #include "gateway/policy_state.h"
 
 /* A wrong or hostile Retry-After must not take an upstream away for long. */
@@ -90,9 +90,9 @@ static bool went_unanswered(const tg_plan *plan, const tg_attempt *attempt) {
 /* An attempt is late for the route's own deadline when it ran for most of that and then timed out, or lost to the one
  * that came to the rescue. One that began late, lost to a hedge or had an impatient caller blames nobody. */
 static bool was_late(const tg_plan *plan, const tg_attempt *attempt) {
-    int64_t deadline_ns = plan->route->deadline_ns[plan->streamed];
+    int64_t deadline_ns = plan->deadline_at_ns - plan->start_at_ns;
     if (attempt->output_at_ns != TG_UNKNOWN) return attempt->state == TG_ATTEMPT_TIMED_OUT;
-    if (plan->deadline_at_ns - plan->start_at_ns < deadline_ns) return false;
+    if (plan->is_rushed) return false;
     if (was_rescued(plan, attempt) && attempt->why == TG_WHY_PROBE) return true;
     /* A rescuer that needs a long lead often wins early, and would hide a target that hangs. */
     bool still_hangs = attempt->doubted && attempt == plan->attempts && tg_target_hangs(memory_of(plan, attempt));
@@ -169,37 +169,32 @@ void tg_plan_end_attempt(tg_plan *plan, size_t index, const tg_attempt_end *end,
     tg_route_unlock(plan->state, tells_of_health(plan, attempt) ? learn(plan, attempt, end) : 0);
 }
 
-static void put_attempt(tg_writer *writer, const tg_plan *plan, const tg_attempt *attempt) {
+static tg_record_attempt describe_attempt(const tg_plan *plan, const tg_attempt *attempt) {
     const tg_route_target *target = &plan->route->targets[attempt->target];
-    tg_put_object(writer, NULL);
-    tg_put_text(writer, "upstream", target->upstream->name);
-    if (target->model) tg_put_text(writer, "model", target->model);
-    tg_put_text(writer, "reason", tg_why_names[attempt->why]);
-    tg_put_text(writer, "outcome", tg_outcome_names[outcome_of(attempt)]);
-    if (attempt->fault) tg_put_text(writer, "error", tg_fault_names[attempt->fault]);
-    tg_put_count(writer, "status", attempt->status ? attempt->status : TG_UNKNOWN);
-    tg_put_ms(writer, "start_ms", tg_max(attempt->start_at_ns - plan->start_at_ns, 0));
-    if (plan->streamed && attempt->output_at_ns != TG_UNKNOWN)
-        tg_put_ms(writer, "ttft_ms", tg_max(attempt->output_at_ns - attempt->start_at_ns, 0));
-    tg_put_ms(writer, "e2e_ms", tg_max(attempt->end_at_ns - attempt->start_at_ns, 0));
-    tg_put_object_end(writer);
+    bool has_ttft = plan->streamed && attempt->output_at_ns != TG_UNKNOWN;
+    return (tg_record_attempt){.upstream = target->upstream->name,
+                               .model = target->model,
+                               .why = attempt->why,
+                               .outcome = outcome_of(attempt),
+                               .error = attempt->fault,
+                               .status = attempt->status ? attempt->status : TG_UNKNOWN,
+                               .start_ns = tg_max(attempt->start_at_ns - plan->start_at_ns, 0),
+                               .ttft_ns =
+                                   has_ttft ? tg_max(attempt->output_at_ns - attempt->start_at_ns, 0) : TG_UNKNOWN,
+                               .e2e_ns = tg_max(attempt->end_at_ns - attempt->start_at_ns, 0)};
 }
 
-void tg_plan_describe(const tg_plan *plan, tg_record *record) {
-    record->route.len = record->upstream.len = record->attempts.len = 0;
+void tg_plan_describe(const tg_plan *plan, int speaker, tg_record *record) {
+    record->route.len = record->upstream.len = record->try_count = 0;
+    record->was_routed = true;
     tg_buf_add_str(&record->route, plan->route->name);
-    /* Whose reply the caller got; without one, the first that it waited for in vain. */
-    const tg_attempt *last = NULL, *unanswered = NULL;
-    tg_writer writer = {.out = &record->attempts};
-    tg_put_array(&writer, NULL);
-    for (const tg_attempt *attempt = plan->attempts; attempt < plan->attempts + plan->attempt_count; attempt++) {
-        if (attempt->state == TG_ATTEMPT_SKIPPED) continue;
-        put_attempt(&writer, plan, attempt);
-        if (outcome_of(attempt) == TG_ERROR && (!last || attempt->end_at_ns >= last->end_at_ns)) last = attempt;
-        if (outcome_of(attempt) != TG_ERROR && !unanswered) unanswered = attempt;
+    if (plan->attempt_count > record->try_capacity)
+        record->tries = tg_grow(record->tries, &record->try_capacity, plan->attempt_count, sizeof *record->tries);
+    for (size_t i = 0; i < plan->attempt_count; i++) {
+        if (plan->attempts[i].state == TG_ATTEMPT_SKIPPED) continue;
+        tg_record_attempt *described = &record->tries[record->try_count++];
+        *described = describe_attempt(plan, &plan->attempts[i]);
+        described->answered = (int)i == speaker;
+        if (described->answered) tg_buf_add_str(&record->upstream, described->upstream);
     }
-    tg_put_array_end(&writer);
-    const tg_attempt *named = unanswered && !(last && last->state == TG_ATTEMPT_REFUSED) ? unanswered : last;
-    if (plan->committed >= 0) named = &plan->attempts[plan->committed];
-    if (named) tg_buf_add_str(&record->upstream, plan->route->targets[named->target].upstream->name);
 }

@@ -32,8 +32,9 @@ typedef struct {
     const tg_route *route;
     bool streamed;
     int64_t start_at_ns;
-    int64_t deadline_ns; /* from x-deadline-ms, or 0. It can only shorten the route's. */
-    uint32_t unfit;      /* a bit for each target that cannot take this request */
+    int64_t deadline_ns;    /* from x-deadline-ms, or 0. It can only shorten the route's. */
+    bool deadline_is_usual; /* it is no caller's whim, so missing it counts against a target as the route's does */
+    uint32_t unfit;         /* a bit for each target that cannot take this request */
     tg_routing routing;
     const tg_prompt_parts *prompt; /* or NULL; borrowed for the call */
 } tg_demand;
@@ -68,6 +69,7 @@ typedef struct {
 
     struct tg_route_state *state;
     bool streamed, probes;
+    bool is_rushed; /* a caller has shortened its deadline */
     uint8_t order[TG_MAX_TARGETS], order_count;
     uint32_t tried, spent; /* bits by target; a spent one is not worth a repeat */
 } tg_plan;
@@ -105,8 +107,9 @@ typedef struct {
 } tg_attempt_end;
 
 void tg_plan_end_attempt(tg_plan *plan, size_t index, const tg_attempt_end *end, int64_t now_ns);
-/* Sets the record's route, upstream and attempts, once they have ended. Takes no lock. */
-void tg_plan_describe(const tg_plan *plan, tg_record *record);
+/* Sets the record's route, upstream and tries, once they have ended. `speaker` is the attempt that the caller heard
+ * from, or -1. Takes no lock. */
+void tg_plan_describe(const tg_plan *plan, int speaker, tg_record *record);
 
 /* What the policy thinks of a target, for a status page. */
 typedef struct {

@@ -22,30 +22,28 @@ static void set_cost(const tg_relay *relay, const tg_leg *speaker) {
     record->status = callers_status;
 }
 
-static void file_record(tg_relay *relay) {
+void tg_relay_conclude(tg_relay *relay) {
+    tg_room_give_back(&relay->room);
+    if (!relay->desk->commons->watch) return;
     tg_record *record = relay->record;
     const tg_leg *speaker = relay->speaker;
+    if (speaker && relay->withholds_message)
+        tg_add_withheld_message(tg_buf_slice(&speaker->reply.whole), tg_emptied(&record->error_message));
     if (speaker && speaker->target->has_price) set_cost(relay, speaker);
     record->blur_ns = relay->longest_pause_ns ? tg_whole_us(relay->longest_pause_ns) : record->blur_ns;
-    if (tg_desk_reads_records(relay->desk)) tg_plan_describe(&relay->plan, record);
-    if (speaker) tg_buf_add_str(tg_emptied(&record->upstream), speaker->target->upstream->name);
+    record->api = relay->inquiry.dialect->name;
+    tg_plan_describe(&relay->plan, speaker ? (int)speaker->number : -1, record);
     tg_desk_file_record(relay->desk, record);
 }
 
-/* The caller has its answer or has left, and no attempt runs. */
+/* It has been concluded, and no attempt runs. */
 static void finish(tg_relay *relay) {
-    file_record(relay);
+    tg_desk_return_record(relay->desk, relay->record);
     if (relay->speaker) tg_leg_release(relay->speaker);
     tg_timer_stop(&relay->desk->loop, &relay->timer);
     tg_link_remove(&relay->link);
     relay->over = true;
     if (!relay->in_timer) free_relay(relay);
-}
-
-/* Before the caller hears of the end, so that its next request finds the room. */
-static void give_back_room(tg_relay *relay) {
-    atomic_fetch_sub_explicit(&relay->desk->commons->in_flight, 1, memory_order_relaxed);
-    if (relay->load) atomic_fetch_sub_explicit(&relay->load->in_flight, 1, memory_order_relaxed);
 }
 
 static void swap(tg_buf *a, tg_buf *b) {
@@ -59,6 +57,9 @@ static void hand_on(tg_record *from, tg_record *to) {
     to->id = from->id;
     to->start_us = from->start_us;
     to->prompt_bytes = from->prompt_bytes;
+    to->span = from->span;
+    swap(&from->trace_state, &to->trace_state);
+    swap(&from->asked_model, &to->asked_model);
     swap(&from->trace_id, &to->trace_id);
     swap(&from->labels, &to->labels);
     swap(&from->prefix_hashes, &to->prefix_hashes);
@@ -99,7 +100,7 @@ static void stop_leg(tg_relay *relay, tg_leg *leg, tg_outcome outcome, int64_t n
     end_attempt(relay, leg, outcome == TG_TIMEOUT ? TG_ATTEMPT_TIMED_OUT : TG_ATTEMPT_CANCELLED, now_ns);
 }
 
-/* Ends a request that no upstream has ended. A problem of NULL is for a caller who has left. */
+/* Ends a request that no upstream has ended. A problem of NULL is for a caller who wants no answer. */
 static void give_up(tg_relay *relay, tg_outcome outcome, const tg_problem *problem, int64_t now_ns) {
     for (size_t i = relay->plan.attempt_count; i-- > 0;) { /* The one that it waited for longest has the last word. */
         tg_leg *leg = relay->legs[i];
@@ -109,16 +110,15 @@ static void give_up(tg_relay *relay, tg_outcome outcome, const tg_problem *probl
     }
     tg_record *record = relay->record;
     record->outcome = outcome;
-    record->error = outcome != TG_ERROR      ? TG_FAULT_NONE
-                    : problem->status == 429 ? TG_FAULT_RATE_LIMITED
-                                             : TG_FAULT_HTTP;
+    record->error = outcome == TG_ERROR ? tg_fault_of_problem(problem) : TG_FAULT_NONE;
     record->e2e_ns = tg_whole_us(now_ns - relay->plan.start_at_ns);
     record->error_message.len = 0;
     if (!relay->committed) record->status = TG_UNKNOWN;
-    give_back_room(relay);
     if (problem) {
         tg_buf_add_str(&record->error_message, problem->message);
         tg_relay_answer_problem(relay, problem, now_ns);
+    } else {
+        tg_relay_conclude(relay);
     }
     finish(relay);
 }
@@ -139,11 +139,8 @@ static void fail(tg_relay *relay, int64_t now_ns) {
         return;
     }
     if (!relay->committed) relay->record->e2e_ns = tg_whole_us(now_ns - relay->plan.start_at_ns);
-    give_back_room(relay);
-    bool is_private = tg_error_may_quote_prompt(relay->record);
+    relay->withholds_message = tg_error_may_quote_prompt(relay->record);
     tg_relay_answer_failure(relay, now_ns);
-    if (is_private)
-        tg_add_withheld_message(tg_buf_slice(&relay->speaker->reply.whole), tg_emptied(&relay->record->error_message));
     finish(relay);
 }
 
@@ -184,12 +181,11 @@ void tg_relay_resume(tg_relay *relay) {
 
 static void succeed(tg_relay *relay, tg_leg *leg, int64_t now_ns) {
     if (!relay->committed) commit(relay, leg, now_ns);
-    give_back_room(relay);
+    end_attempt(relay, leg, TG_ATTEMPT_OK, now_ns);
     if (relay->committed)
-        relay->sink->on_end(relay->user, TG_LIT(""));
+        tg_relay_answer_end(relay);
     else
         tg_relay_answer_whole(relay, now_ns);
-    end_attempt(relay, leg, TG_ATTEMPT_OK, now_ns);
     finish(relay);
 }
 
@@ -221,13 +217,24 @@ static void on_leg_end(void *owner, tg_leg *leg) {
         advance(relay, now_ns);
 }
 
+/* Those that name the attempt's span, if there are spans. They last until the loop's next callback. */
+static tg_slice trace_lines(const tg_relay *relay, size_t attempt) {
+    if (!relay->desk->commons->spans) return TG_LIT("");
+    size_t child = 0;
+    for (size_t i = 0; i < attempt; i++) child += relay->plan.attempts[i].state != TG_ATTEMPT_SKIPPED;
+    tg_buf *lines = tg_emptied(&relay->desk->clean);
+    tg_span_add_headers(relay->record, child, lines);
+    return tg_buf_slice(lines);
+}
+
 static void start_leg(tg_relay *relay, const tg_next *next, int64_t now_ns) {
     static const tg_leg_handler handler = {on_events, on_leg_end};
     tg_leg_order order = {.inquiry = &relay->inquiry,
                           .target = next->target,
                           .headers = tg_buf_slice(&relay->headers),
+                          .trace_lines = trace_lines(relay, next->attempt),
                           .start_at_ns = relay->plan.start_at_ns,
-                          .is_read = tg_desk_reads_records(relay->desk) || relay->plan.route->healthy.count,
+                          .is_read = relay->desk->commons->watch || relay->plan.route->healthy.count,
                           .number = next->attempt,
                           .handler = &handler,
                           .owner = relay};
@@ -287,27 +294,28 @@ static void on_timer(tg_timer *timer) {
         advance(relay, tg_now_ns());
 }
 
-/* Counts the request as in flight, and gives the problem if that is one too many. */
-static const tg_problem *take_room(tg_relay *relay) {
-    static const tg_problem overall = {503, "overloaded", "the gateway has as many requests in flight as it allows"};
-    static const tg_problem per_key = {429, "too_many_in_flight", "this key has as many requests in flight as it may"};
-    const tg_setup *setup = relay->lines->setup;
-    int64_t others = atomic_fetch_add_explicit(&relay->desk->commons->in_flight, 1, memory_order_relaxed);
-    int64_t own = relay->load ? atomic_fetch_add_explicit(&relay->load->in_flight, 1, memory_order_relaxed) : 0;
-    int64_t most_own = setup->config->limits.in_flight_per_key;
-    if (most_own && own >= most_own) return &per_key;
-    return others >= setup->most_in_flight ? &overall : NULL;
+/* NULL if there is room. */
+static const tg_problem *take_room(tg_relay *relay, const tg_relay_order *order) {
+    tg_load_count *load = relay->lines->setup->route_loads[order->route->index];
+    if (!order->parent) return tg_room_take(&relay->room, relay->desk, order->caller, load);
+    tg_room_share(&relay->room, load);
+    return NULL;
+}
+
+static void join_trace(tg_record *record, const tg_relay_parent *parent) {
+    tg_span_begin_within(record, parent->record, parent->step);
+    if (!record->trace_id.len) tg_buf_add(&record->trace_id, tg_buf_slice(&parent->record->trace_id));
 }
 
 static void begin_record(tg_relay *relay, const tg_relay_order *order, int64_t now_ns) {
-    tg_record *record = relay->record = tg_desk_take_record(relay->desk);
-    tg_log *log = relay->desk->commons->log;
-    record->start_us = (tg_wall_ns() - (now_ns - order->start_at_ns)) / TG_US;
+    const tg_commons *commons = relay->desk->commons;
+    tg_record *record = relay->record = tg_desk_begin_record(
+        relay->desk, order->caller, order->parent ? NULL : &order->trace, now_ns - order->start_at_ns);
+    if (order->parent) join_trace(record, order->parent);
     record->streamed = order->inquiry.stream;
     record->max_tokens = order->inquiry.max_tokens;
-    record->phase = TG_PHASE_QUEUED;
-    tg_buf_add(&record->trace_id, order->trace_id);
-    if (log) tg_log_begin(log, record, order->caller, &order->inquiry.prompt);
+    if (commons->spans) tg_json_unescape(tg_unquoted(order->inquiry.model), &record->asked_model);
+    if (commons->logs) tg_prefix_hashes_set(record, &order->inquiry.prompt, commons->salt);
 }
 
 static void begin_plan(tg_relay *relay, const tg_relay_order *order) {
@@ -315,6 +323,7 @@ static void begin_plan(tg_relay *relay, const tg_relay_order *order) {
                         .streamed = order->inquiry.stream,
                         .start_at_ns = order->start_at_ns,
                         .deadline_ns = order->deadline_ns,
+                        .deadline_is_usual = order->deadline_is_usual,
                         .routing = order->routing,
                         .prompt = &order->inquiry.prompt};
     for (size_t i = 0; i < order->route->target_count; i++)
@@ -323,21 +332,19 @@ static void begin_plan(tg_relay *relay, const tg_relay_order *order) {
 }
 
 tg_relay *tg_relay_start(tg_desk *desk, const tg_relay_order *order, const tg_relay_sink *sink, void *user) {
-    const tg_setup *setup = desk->lines->setup;
     int64_t now_ns = tg_now_ns();
     tg_relay *relay = TG_NEW(tg_relay);
     relay->sink = sink;
     relay->user = user;
     relay->desk = desk;
-    relay->lines = tg_lines_retain(desk->lines);
-    relay->load = order->caller ? setup->loads[order->caller - setup->config->callers] : NULL;
+    relay->lines = tg_lines_retain(order->parent ? order->parent->lines : desk->lines);
     relay->inquiry = order->inquiry;
     relay->timer.on_due = on_timer;
     tg_buf_add(&relay->headers, order->headers);
     tg_list_push_back(&desk->relays, &relay->link);
     begin_record(relay, order, now_ns);
     begin_plan(relay, order);
-    const tg_problem *no_room = take_room(relay);
+    const tg_problem *no_room = take_room(relay, order);
     if (!no_room) return advance(relay, now_ns) ? relay : NULL;
     give_up(relay, TG_ERROR, no_room, now_ns);
     return NULL;
@@ -345,10 +352,11 @@ tg_relay *tg_relay_start(tg_desk *desk, const tg_relay_order *order, const tg_re
 
 void tg_relay_cancel(tg_relay *relay) { give_up(relay, TG_CANCELLED, NULL, tg_now_ns()); }
 
+void tg_relay_time_out(tg_relay *relay) { give_up(relay, TG_TIMEOUT, NULL, tg_now_ns()); }
+
 void tg_relay_abandon_all(tg_desk *desk) {
-    static const tg_problem problem = {503, "shutting_down", "the gateway shut down before the reply was complete"};
     for (tg_link *link = desk->relays.next, *next; link != &desk->relays; link = next) {
         next = link->next;
-        give_up(TG_OWNER(link, tg_relay, link), TG_ERROR, &problem, tg_now_ns());
+        give_up(TG_OWNER(link, tg_relay, link), TG_ERROR, &tg_shutting_down, tg_now_ns());
     }
 }

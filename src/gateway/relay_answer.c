@@ -44,6 +44,7 @@ static tg_slice speakers_headers(const tg_relay *relay, const char *first_lines,
 
 static void answer(tg_relay *relay, int status, tg_slice headers, tg_slice body) {
     relay->record->status = status;
+    tg_relay_conclude(relay);
     relay->sink->on_whole(relay->user, status, headers, body);
 }
 
@@ -59,20 +60,22 @@ void tg_relay_answer_begin(tg_relay *relay, int64_t now_ns) {
     tg_buf_deinit(&relay->speaker->headers);
 }
 
-static const char *advice_on_retrying(const tg_problem *problem) {
-    if (problem->status == 504) return "x-should-retry: false\r\n"; /* The time that the caller had is gone. */
-    return problem->status == 503 || problem->status == 429 ? "retry-after: 1\r\n" : "";
+static void end_stream(tg_relay *relay, tg_slice last_events) {
+    tg_relay_conclude(relay);
+    relay->sink->on_end(relay->user, last_events);
 }
+
+void tg_relay_answer_end(tg_relay *relay) { end_stream(relay, TG_LIT("")); }
 
 void tg_relay_answer_problem(tg_relay *relay, const tg_problem *problem, int64_t now_ns) {
     tg_buf *text = tg_emptied(&relay->desk->text);
     if (relay->committed) {
         tg_add_error_event(relay->inquiry.dialect, problem, relay->speaker->reply.events, text);
-        relay->sink->on_end(relay->user, tg_buf_slice(text));
+        end_stream(relay, tg_buf_slice(text));
         return;
     }
     tg_buf *headers = begin_headers(relay, TG_JSON_CONTENT, now_ns);
-    tg_buf_add_str(headers, advice_on_retrying(problem));
+    tg_buf_add_str(headers, tg_advice_on_retrying(problem));
     tg_add_error_body(relay->inquiry.dialect, problem, text);
     answer(relay, problem->status, tg_buf_slice(headers), tg_buf_slice(text));
 }
@@ -125,7 +128,7 @@ static void pass_refusal(tg_relay *relay, int64_t now_ns) {
 void tg_relay_answer_failure(tg_relay *relay, int64_t now_ns) {
     const tg_leg *speaker = relay->speaker;
     if (relay->committed && speaker->held.len) {
-        relay->sink->on_end(relay->user, tg_buf_slice(&speaker->held));
+        end_stream(relay, tg_buf_slice(&speaker->held));
         return;
     }
     if (tg_status_passes(relay->record->status)) {

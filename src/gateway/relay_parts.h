@@ -9,13 +9,14 @@ struct tg_relay {
     const tg_relay_sink *sink;
     void *user;
     bool committed;
-    bool in_timer, over;  /* it is freed when its timer returns, not before */
-    int64_t paused_at_ns; /* 0 unless the caller is behind */
+    bool withholds_message; /* the record's error message may quote the prompt */
+    bool in_timer, over;    /* it is freed when its timer returns, not before */
+    int64_t paused_at_ns;   /* 0 unless the caller is behind */
     int64_t resumed_at_ns, longest_pause_ns;
 
     tg_desk *desk;
     tg_lines *lines;
-    tg_caller_load *load; /* or NULL */
+    tg_room room;
     tg_inquiry inquiry;
     tg_buf headers;    /* for the upstreams */
     tg_buf skipped;    /* why a target could not be asked */
@@ -28,9 +29,14 @@ struct tg_relay {
     tg_plan plan;
 };
 
-/* Each of these speaks to the sink, and notes the status in the record. */
+/* Gives back the room and files the record. It comes once, just before the caller hears of the end. */
+void tg_relay_conclude(tg_relay *relay);
+
+/* Each of these speaks to the sink and notes the status in the record. All but tg_relay_answer_begin conclude. */
 void tg_relay_answer_whole(tg_relay *relay, int64_t now_ns);
 void tg_relay_answer_begin(tg_relay *relay, int64_t now_ns);
+/* After a stream that ended well. */
+void tg_relay_answer_end(tg_relay *relay);
 /* With the speaker's failure, before or after the commit. */
 void tg_relay_answer_failure(tg_relay *relay, int64_t now_ns);
 /* Likewise with one of our own. */

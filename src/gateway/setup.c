@@ -5,20 +5,22 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "gateway/extension.h"
 #include "llm/site.h"
 
 enum { TELLING_KEY_LENGTH = 16, SPARE_DESCRIPTORS = 32, DESCRIPTORS_PER_THREAD = 8 };
 
-static tg_caller_load *load_of(tg_caller_load **loads, const char *name) {
-    while (*loads && strcmp((*loads)->name, name) != 0) loads = &(*loads)->next;
+static tg_load_count *load_of(tg_load_count **loads, const char *name, bool is_route) {
+    while (*loads && ((*loads)->is_route != is_route || strcmp((*loads)->name, name) != 0)) loads = &(*loads)->next;
     if (*loads) return *loads;
-    *loads = TG_NEW(tg_caller_load);
+    *loads = TG_NEW(tg_load_count);
     (*loads)->name = tg_strdup(name);
+    (*loads)->is_route = is_route;
     return *loads;
 }
 
-void tg_caller_loads_free(tg_caller_load *loads) {
-    for (tg_caller_load *next; loads; loads = next) {
+void tg_load_counts_free(tg_load_count *loads) {
+    for (tg_load_count *next; loads; loads = next) {
         next = loads->next;
         free(loads->name);
         free(loads);
@@ -46,7 +48,7 @@ static void prepare_upstream(tg_upstream_setup *prepared, const tg_endpoint *end
     if (key.len >= TELLING_KEY_LENGTH) prepared->key = key;
 }
 
-tg_setup *tg_setup_new(tg_gateway_config *config, const tg_setup *previous, tg_caller_load **loads, tg_error *err) {
+tg_setup *tg_setup_new(tg_gateway_config *config, const tg_setup *previous, tg_load_count **loads, tg_error *err) {
     tg_tls_context *tls = config->tls_cert ? tg_tls_server_context_new(config->tls_cert, config->tls_key, err) : NULL;
     if (config->tls_cert && !tls) return NULL;
     tg_setup *setup = TG_NEW(tg_setup);
@@ -55,10 +57,15 @@ tg_setup *tg_setup_new(tg_gateway_config *config, const tg_setup *previous, tg_c
                         .policy = tg_policy_new(config, previous ? previous->policy : NULL),
                         .tls = tls,
                         .most_in_flight = config->limits.in_flight ? config->limits.in_flight : allowed,
-                        .loads = tg_alloc(config->caller_count + 1, sizeof(tg_caller_load *)),
+                        .loads = tg_alloc(config->caller_count + 1, sizeof(tg_load_count *)),
+                        .route_loads = tg_alloc(config->route_count + 1, sizeof(tg_load_count *)),
                         .upstreams = tg_alloc(config->upstream_count, sizeof(tg_upstream_setup)),
                         .references = 1};
-    for (size_t i = 0; i < config->caller_count; i++) setup->loads[i] = load_of(loads, config->callers[i].name);
+    for (size_t i = 0; i < config->caller_count; i++) setup->loads[i] = load_of(loads, config->callers[i].name, false);
+    for (size_t i = 0; config->metrics && i < config->route_count; i++)
+        setup->route_loads[i] = load_of(loads, config->routes[i].name, true);
+    if (config->metrics && config->extension_state)
+        setup->extension_load = load_of(loads, config->extension->name, true);
     for (size_t i = 0; i < config->upstream_count; i++)
         prepare_upstream(&setup->upstreams[i], &config->upstreams[i].endpoint);
     return setup;
@@ -74,6 +81,7 @@ void tg_setup_release(tg_setup *setup) {
     }
     free(setup->upstreams);
     free((void *)setup->loads);
+    free((void *)setup->route_loads);
     tg_tls_context_free(setup->tls);
     tg_policy_free(setup->policy);
     tg_gateway_config_release(setup->config);
@@ -95,6 +103,7 @@ const tg_address_card *tg_setup_card(const tg_setup *setup, const tg_upstream *u
 }
 
 static void close_lines(tg_lines *lines) {
+    if (lines->extension) lines->setup->config->extension->close(lines->extension);
     for (size_t i = 0; i < lines->setup->config->upstream_count; i++) {
         tg_upkeep_stop(lines->upstreams[i].upkeep);
         tg_pool_free(lines->upstreams[i].pool);
@@ -119,6 +128,7 @@ tg_lines *tg_lines_open(tg_setup *setup, tg_loop *loop, tg_link *list) {
         tg_pool *pool = lines->upstreams[i].pool = tg_pool_new(loop, origin);
         lines->upstreams[i].upkeep = tg_upkeep_start(loop, pool, origin, config->upstreams[i].warm_connections);
     }
+    if (config->extension_state) lines->extension = config->extension->open(config->extension_state, loop);
     tg_list_push_back(list, &lines->link);
     return lines;
 }

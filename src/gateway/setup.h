@@ -5,14 +5,15 @@
 #include "net/pool.h"
 #include "net/upkeep.h"
 
-/* A caller's requests in flight. The list only grows, so that a count carries on across reloads. */
-typedef struct tg_caller_load {
+/* A caller's or a route's requests in flight. The list only grows, so that a count carries on across reloads. */
+typedef struct tg_load_count {
     char *name;
+    bool is_route;
     _Atomic int64_t in_flight;
-    struct tg_caller_load *next;
-} tg_caller_load;
+    struct tg_load_count *next;
+} tg_load_count;
 
-void tg_caller_loads_free(tg_caller_load *loads);
+void tg_load_counts_free(tg_load_count *loads);
 
 /* How one API is called on one upstream. */
 typedef struct {
@@ -32,13 +33,14 @@ typedef struct {
     tg_policy *policy;
     tg_tls_context *tls; /* or NULL */
     int64_t most_in_flight;
-    tg_caller_load **loads;       /* for each caller */
-    tg_upstream_setup *upstreams; /* for each upstream */
+    tg_load_count **loads;                        /* for each caller */
+    tg_load_count **route_loads, *extension_load; /* NULL without metrics, which alone read them */
+    tg_upstream_setup *upstreams;                 /* for each upstream */
     atomic_size_t references;
 } tg_setup;
 
 /* Retains the configuration. `previous` may be NULL. The result has one reference. */
-tg_setup *tg_setup_new(tg_gateway_config *config, const tg_setup *previous, tg_caller_load **loads, tg_error *err);
+tg_setup *tg_setup_new(tg_gateway_config *config, const tg_setup *previous, tg_load_count **loads, tg_error *err);
 void tg_setup_release(tg_setup *setup); /* takes NULL */
 
 /* The API in which an upstream is asked for the caller's, or NULL if it has none for that. */
@@ -53,6 +55,7 @@ typedef struct {
         tg_pool *pool;
         tg_upkeep *upkeep;
     } * upstreams;
+    void *extension; /* this thread's part of it, or NULL */
     int64_t references;
     tg_timer disposal;
     tg_link link; /* among its thread's */

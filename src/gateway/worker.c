@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/signals.h"
 #include "gateway/caller.h"
+#include "gateway/job.h"
 #include "gateway/leg.h"
 #include "gateway/relay.h"
 
@@ -28,6 +29,7 @@ static void on_drain_check(tg_timer *timer) {
         tg_timer_start(&worker->desk.loop, timer, now_ns + drain_check_ns);
         return;
     }
+    tg_job_abandon_all(&worker->desk);
     tg_relay_abandon_all(&worker->desk);
     tg_loop_stop(&worker->desk.loop);
 }
@@ -98,6 +100,7 @@ tg_worker *tg_worker_new(tg_commons *commons, tg_setup *setup, tg_error *err) {
     sem_init(&worker->errand_done, 0, 0);
     desk->commons = commons;
     tg_link_init(&desk->relays);
+    tg_link_init(&desk->jobs);
     tg_link_init(&desk->leftovers);
     tg_link_init(&worker->all_lines);
     worker->drain_check.on_due = on_drain_check;
@@ -112,6 +115,8 @@ static void *run(void *loop) {
 }
 
 bool tg_worker_start(tg_worker *worker, tg_error *err) {
+    tg_desk *desk = &worker->desk;
+    if (desk->lines->setup->config->metrics) desk->pages = tg_watch_open_pages(desk->commons->watch, &desk->loop);
     int status = tg_thread_start(&worker->thread, run, &worker->desk.loop);
     worker->started = status == 0;
     return worker->started || fail_to_start(-status, err);
@@ -120,6 +125,7 @@ bool tg_worker_start(tg_worker *worker, tg_error *err) {
 void tg_worker_free(tg_worker *worker) {
     if (worker->started) pthread_join(worker->thread, NULL);
     tg_http_server_close(worker->server);
+    tg_pages_close(worker->desk.pages);
     tg_leg_free_leftovers(&worker->desk);
     tg_lines_close_all(&worker->all_lines);
     tg_desk_clear(&worker->desk);

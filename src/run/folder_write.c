@@ -18,11 +18,13 @@ static const char *const run_files[] = {TG_RECORDS_FILE, TG_SUMMARY_FILE, TG_REP
                                         TG_MANIFEST_FILE};
 
 static bool fail_write(const char *path, const char *name, tg_error *err) {
-    bool full = tg_is_out_of_space(errno);
-    return tg_fail(err, TG_ERR_RUN,
-                   full ? "free some space, or point --out at another disk"
-                        : "point --out at a folder that you can write to",
-                   "cannot write %s/%s: %s", path, name, strerror(errno));
+    int error = errno;
+    tg_error_set(err, TG_ERR_RUN,
+                 tg_is_out_of_space(error) ? "free some space, or point --out at another disk"
+                                           : "point --out at a folder that you can write to",
+                 "cannot write %s/%s: %s", path, name, strerror(error));
+    err->system_error = error;
+    return false;
 }
 
 static bool fail_taken(const char *path, tg_error *err) {

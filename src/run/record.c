@@ -1,9 +1,11 @@
 #include "run/record.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/texts.h"
 
 const char *const tg_outcome_names[TG_OUTCOME_COUNT + 1] = {"ok", "timeout", "error", "cancelled"};
 const char *const tg_fault_names[TG_FAULT_COUNT + 1] = {
@@ -14,6 +16,16 @@ const char *const tg_pipeline_step_names[TG_PIPELINE_STEPS + 1] = {"retrieve", "
 const char *const tg_served_by_names[TG_SERVED_COUNT + 1] = {"", "llm", "cache", "retrieval"};
 const char *const tg_why_names[] = {"first", "probe", "fallback", "retry", "hedge", "deadline", NULL};
 
+#define AT(member) offsetof(tg_record, member)
+
+static const size_t texts[] = {AT(finish_reason), AT(error_message), AT(model),      AT(trace_id),    AT(labels),
+                               AT(server),        AT(milestones),    AT(answer),     AT(route),       AT(upstream),
+                               AT(attempts),      AT(prefix_hashes), AT(served_why), AT(asked_model), AT(trace_state)};
+
+static tg_buf *text_of(const tg_record *record, size_t index) {
+    return (tg_buf *)(void *)((char *)record + texts[index]);
+}
+
 tg_record *tg_record_new(void) {
     tg_record *record = TG_NEW(tg_record);
     tg_record_reset(record);
@@ -23,21 +35,7 @@ tg_record *tg_record_new(void) {
 void tg_record_free(tg_record *record) {
     if (!record) return;
     free(record->gaps_us);
-    tg_buf_deinit(&record->finish_reason);
-    tg_buf_deinit(&record->error_message);
-    tg_buf_deinit(&record->model);
-    tg_buf_deinit(&record->trace_id);
-    tg_buf_deinit(&record->labels);
-    tg_buf_deinit(&record->server);
-    tg_buf_deinit(&record->milestones);
-    tg_buf_deinit(&record->answer);
-    tg_buf_deinit(&record->route);
-    tg_buf_deinit(&record->upstream);
-    tg_buf_deinit(&record->attempts);
-    tg_buf_deinit(&record->prefix_hashes);
-    tg_buf_deinit(&record->served_why);
-    tg_buf_deinit(&record->asked_model);
-    tg_buf_deinit(&record->trace_state);
+    for (size_t i = 0; i < TG_COUNT(texts); i++) tg_buf_deinit(text_of(record, i));
     free(record->tries);
     free(record);
 }
@@ -93,6 +91,49 @@ void tg_record_reset(tg_record *record) {
         .asked_model = emptied(record->asked_model),
         .trace_state = emptied(record->trace_state),
     };
+}
+
+size_t tg_record_packed_size(const tg_record *record) {
+    size_t size =
+        sizeof *record + record->try_count * sizeof *record->tries + record->gap_count * sizeof *record->gaps_us;
+#pragma GCC unroll 32
+    for (size_t i = 0; i < TG_COUNT(texts); i++) size += text_of(record, i)->len + 1;
+    return (size + _Alignof(tg_record) - 1) / _Alignof(tg_record) * _Alignof(tg_record);
+}
+
+/* NULL for nothing. */
+static inline void *put(char **room, const void *bytes, size_t size) {
+    if (!size) return NULL;
+    void *copy = memcpy(*room, bytes, size);
+    *room += size;
+    return copy;
+}
+
+tg_record *tg_record_pack(const tg_record *record, void *room) {
+    char *at = room;
+    tg_record *copy = put(&at, record, sizeof *record);
+    copy->tries = put(&at, record->tries, record->try_count * sizeof *record->tries);
+    copy->gaps_us = put(&at, record->gaps_us, record->gap_count * sizeof *record->gaps_us);
+    copy->next = NULL;
+#pragma GCC unroll 32
+    for (size_t i = 0; i < TG_COUNT(texts); i++) {
+        const tg_buf *text = text_of(record, i);
+        text_of(copy, i)->ptr = put(&at, text->ptr, text->len);
+        if (text->len) *at++ = '\0';
+    }
+    return copy;
+}
+
+const char *tg_lasting_text(const char *text) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static tg_texts known;
+    pthread_mutex_lock(&lock);
+    size_t i = 0;
+    while (i < known.count && strcmp(known.items[i], text) != 0) i++;
+    if (i == known.count) tg_texts_add(&known, tg_strdup(text));
+    const char *lasting = known.items[i];
+    pthread_mutex_unlock(&lock);
+    return lasting;
 }
 
 void tg_record_reserve_gaps(tg_record *record, size_t count) {

@@ -132,6 +132,7 @@ typedef struct tg_record {
     /* For telemetry, and never stored. */
     tg_record_attempt *tries; /* what `attempts` is written from */
     size_t try_count, try_capacity;
+    bool was_routed; /* so `attempts` is written even if there were none */
     tg_span_place span;
     const char *api; /* the dialect's name, or NULL */
     tg_buf asked_model, trace_state;
@@ -143,6 +144,12 @@ tg_record *tg_record_new(void);
 void tg_record_free(tg_record *record);
 /* Makes everything unknown again and keeps the memory. */
 void tg_record_reset(tg_record *record);
+
+/* A copy for reading only, which lies with all that it points to in that many bytes, a multiple of its alignment. */
+size_t tg_record_packed_size(const tg_record *record);
+tg_record *tg_record_pack(const tg_record *record, void *room);
+/* A copy of the text that lasts as long as the process, made once for each text. For names from a configuration. */
+const char *tg_lasting_text(const char *text);
 
 void tg_record_reserve_gaps(tg_record *record, size_t count);
 static inline void tg_record_add_gap(tg_record *record, int64_t gap_us) {

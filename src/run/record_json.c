@@ -3,20 +3,23 @@
 #include <math.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "format/json_scan.h"
 #include "format/json_write.h"
 
-typedef enum { COUNT, SPAN, AMOUNT, FLAG, NAME, TEXT, OBJECT, ARRAY, GAPS } field_type;
+typedef enum { COUNT, SPAN, AMOUNT, FLAG, NAME, TEXT, OBJECT, ARRAY, ATTEMPTS, GAPS } field_type;
 
 typedef struct {
-    tg_slice key;
+    tg_slice key, opening; /* the second as it stands before the value, with a comma in front */
     size_t offset;
     const char *const *names;
     field_type type;
     bool only_when_set; /* left out while false, unknown or empty, and counts also at 0 */
 } field;
 
-#define FIELD(name, kind, member) .key = {name, sizeof(name) - 1}, .type = (kind), .offset = offsetof(tg_record, member)
+#define FIELD(name, kind, member)                                                                                      \
+    .key = {name, sizeof(name) - 1}, .opening = {",\"" name "\":", sizeof(name) + 3}, .type = (kind),                  \
+    .offset = offsetof(tg_record, member)
 
 static const field fields[] = {
     {FIELD("id", COUNT, id)},
@@ -68,7 +71,7 @@ static const field fields[] = {
     {FIELD("trace_id", TEXT, trace_id)},
     {FIELD("route", TEXT, route), .only_when_set = true},
     {FIELD("upstream", TEXT, upstream), .only_when_set = true},
-    {FIELD("attempts", ARRAY, attempts), .only_when_set = true},
+    {FIELD("attempts", ATTEMPTS, attempts), .only_when_set = true},
     {FIELD("prompt_bytes", COUNT, prompt_bytes), .only_when_set = true},
     {FIELD("prefix_hashes", ARRAY, prefix_hashes), .only_when_set = true},
     {FIELD("served_by", NAME, served_by), .names = tg_served_by_names, .only_when_set = true},
@@ -82,10 +85,99 @@ static const field fields[] = {
     {FIELD("gaps_us", GAPS, gaps_us)},
 };
 
-static bool is_set(const field *row, const void *value) {
+/* A gateway writes a line for each request, so the writer works on a bare pointer into room that it has reserved, and
+ * the compiler is asked to turn the table into straight code. */
+#define INLINE static inline __attribute__((always_inline))
+enum { FIELD_BYTES = 64, ATTEMPT_BYTES = 4 * FIELD_BYTES, GAP_BYTES = 11 };
+
+INLINE char *put(char *at, tg_slice text) { return (char *)memcpy(at, text.ptr, text.len) + text.len; }
+
+static char *put_digits(char *at, uint64_t value) {
+    size_t length = 1;
+    for (uint64_t limit = 10; value >= limit; limit *= 10) length++;
+    char *digit = at + length;
+    for (; value >= 100; value /= 100) {
+        unsigned pair = (unsigned)(value % 100);
+        *--digit = (char)('0' + pair % 10);
+        *--digit = (char)('0' + pair / 10);
+    }
+    *--digit = (char)('0' + value % 10);
+    if (value >= 10) *--digit = (char)('0' + value / 10);
+    return at + length;
+}
+
+INLINE char *put_count(char *at, int64_t count) {
+    return count < 0 ? put(at, TG_LIT("null")) : put_digits(at, (uint64_t)count);
+}
+
+INLINE char *put_ms(char *at, int64_t ns) {
+    if (ns < 0) return put(at, TG_LIT("null"));
+    char *point = put_digits(at, (uint64_t)(ns / TG_MS));
+    if (ns % TG_MS == 0) return point;
+    at = put_digits(point, (uint64_t)(TG_MS + ns % TG_MS)); /* The leading 1 keeps the zeros. */
+    *point = '.';
+    while (at[-1] == '0') at--;
+    return at;
+}
+
+static char *put_name(char *at, const char *name) {
+    if (!*name) return put(at, TG_LIT("null"));
+    *at++ = '"';
+    while (*name) *at++ = *name++;
+    *at++ = '"';
+    return at;
+}
+
+/* These two let what has no bound be appended to the buffer itself. */
+INLINE tg_buf *up_to(const char *at, tg_buf *out) {
+    out->len = (size_t)(at - out->ptr);
+    return out;
+}
+INLINE char *resume(tg_buf *out) { return tg_buf_reserve(out, TG_COUNT(fields) * FIELD_BYTES + ATTEMPT_BYTES); }
+
+static char *put_text(char *at, tg_slice text, tg_buf *out) {
+    if (!text.len) return put(at, TG_LIT("null"));
+    *at++ = '"';
+    tg_json_escape(text, up_to(at, out));
+    return put(resume(out), TG_LIT("\""));
+}
+
+static char *put_raw(char *at, tg_slice json, tg_buf *out) {
+    tg_buf_add(up_to(at, out), json);
+    return resume(out);
+}
+
+static char *put_attempts(char *at, const tg_record *record, tg_buf *out) {
+    *at++ = '[';
+    for (size_t i = 0; i < record->try_count; i++) {
+        const tg_record_attempt *attempt = &record->tries[i];
+        if (i) *at++ = ',';
+        at = put_text(put(at, TG_LIT("{\"upstream\":")), tg_slice_of(attempt->upstream), out);
+        if (attempt->model) at = put_text(put(at, TG_LIT(",\"model\":")), tg_slice_of(attempt->model), out);
+        at = put_name(put(at, TG_LIT(",\"reason\":")), tg_why_names[attempt->why]);
+        at = put_name(put(at, TG_LIT(",\"outcome\":")), tg_outcome_names[attempt->outcome]);
+        if (attempt->error) at = put_name(put(at, TG_LIT(",\"error\":")), tg_fault_names[attempt->error]);
+        at = put_count(put(at, TG_LIT(",\"status\":")), attempt->status);
+        at = put_ms(put(at, TG_LIT(",\"start_ms\":")), attempt->start_ns);
+        if (attempt->ttft_ns >= 0) at = put_ms(put(at, TG_LIT(",\"ttft_ms\":")), attempt->ttft_ns);
+        at = put_ms(put(at, TG_LIT(",\"e2e_ms\":")), attempt->e2e_ns);
+        *at++ = '}';
+    }
+    return put(at, TG_LIT("]"));
+}
+
+static char *put_gaps(const char *from, const tg_record *record, tg_buf *out) {
+    char *at = tg_buf_reserve(up_to(from, out), record->gap_count * GAP_BYTES + FIELD_BYTES);
+    *at++ = '[';
+    for (size_t i = 0; i < record->gap_count; i++) at = put(put_digits(at, record->gaps_us[i]), TG_LIT(","));
+    return put_raw(at - (record->gap_count > 0), TG_LIT("]"), out);
+}
+
+INLINE bool is_set(const field *row, const void *value, const tg_record *record) {
     switch (row->type) {
     case FLAG: return *(const bool *)value;
     case NAME: return *(const unsigned *)value != 0;
+    case ATTEMPTS: return record->attempts.len || record->try_count || record->was_routed;
     case TEXT:
     case ARRAY:
     case OBJECT: return ((const tg_buf *)value)->len > 0;
@@ -95,39 +187,32 @@ static bool is_set(const field *row, const void *value) {
     }
 }
 
-static void write_field(tg_writer *writer, const field *row, const tg_record *record) {
+INLINE char *put_field(char *at, const field *row, const tg_record *record, tg_buf *out) {
     const void *value = (const char *)record + row->offset;
     const tg_buf *text = value;
-    const char *key = row->key.ptr;
-    if (row->only_when_set && !is_set(row, value)) return;
+    if (row->only_when_set && !is_set(row, value, record)) return at;
+    at = put(at, row->opening);
     switch (row->type) {
-    case COUNT: tg_put_count(writer, key, *(const int64_t *)value); break;
-    case SPAN: tg_put_ms(writer, key, *(const int64_t *)value); break;
-    case AMOUNT: tg_put_number(writer, key, *(const double *)value); break;
-    case FLAG: tg_put_bool(writer, key, *(const bool *)value); break;
-    case NAME: tg_put_text(writer, key, row->names[*(const unsigned *)value]); break;
-    case ARRAY: tg_put_raw(writer, key, tg_buf_slice(text)); break;
-    case OBJECT: tg_put_raw(writer, key, text->len ? tg_buf_slice(text) : TG_LIT("{}")); break;
-    case TEXT:
-        if (text->len)
-            tg_put_slice(writer, key, tg_buf_slice(text));
-        else
-            tg_put_null(writer, key);
-        break;
-    case GAPS:
-        tg_put_array(writer, key);
-        for (size_t i = 0; i < record->gap_count; i++) tg_put_int(writer, NULL, record->gaps_us[i]);
-        tg_put_array_end(writer);
-        break;
+    case COUNT: return put_count(at, *(const int64_t *)value);
+    case SPAN: return put_ms(at, *(const int64_t *)value);
+    case AMOUNT: tg_put_number(&(tg_writer){.out = up_to(at, out)}, NULL, *(const double *)value); return resume(out);
+    case FLAG: return *(const bool *)value ? put(at, TG_LIT("true")) : put(at, TG_LIT("false"));
+    case NAME: return put_name(at, row->names[*(const unsigned *)value]);
+    case ARRAY:
+    case OBJECT: return text->len ? put_raw(at, tg_buf_slice(text), out) : put(at, TG_LIT("{}"));
+    case ATTEMPTS: return text->len ? put_raw(at, tg_buf_slice(text), out) : put_attempts(at, record, out);
+    case TEXT: return put_text(at, tg_buf_slice(text), out);
+    case GAPS: return put_gaps(at, record, out);
     }
+    return at;
 }
 
 void tg_record_write(const tg_record *record, tg_buf *out) {
-    tg_writer writer = {.out = out};
-    tg_put_object(&writer, NULL);
-    for (size_t i = 0; i < TG_COUNT(fields); i++) write_field(&writer, &fields[i], record);
-    tg_put_object_end(&writer);
-    tg_buf_add_char(out, '\n');
+    size_t start = out->len;
+    char *at = resume(out);
+#pragma GCC unroll 128
+    for (size_t i = 0; i < TG_COUNT(fields); i++) at = put_field(at, &fields[i], record, out);
+    up_to(put(at, TG_LIT("}\n")), out)->ptr[start] = '{'; /* In place of the first comma. */
 }
 
 static bool read_amount(tg_json *json, double scale, int64_t *value) {
@@ -168,11 +253,12 @@ static bool read_field(tg_json *json, const field *row, tg_record *record) {
         tg_json_unescape(text, value);
         return true;
     case ARRAY:
+    case ATTEMPTS:
     case OBJECT:
         text = tg_json_skip(json);
         ((tg_buf *)value)->len = 0;
         tg_buf_add(value, text);
-        return tg_slice_starts(text, row->type == ARRAY ? TG_LIT("[") : TG_LIT("{"));
+        return tg_slice_starts(text, row->type == OBJECT ? TG_LIT("{") : TG_LIT("["));
     }
     return false;
 }

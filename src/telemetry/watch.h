@@ -5,6 +5,7 @@
 #include "telemetry/alerts.h"
 #include "telemetry/counts.h"
 #include "telemetry/log_settings.h"
+#include "telemetry/pages.h"
 #include "telemetry/spans.h"
 
 typedef struct tg_watch tg_watch;
@@ -26,7 +27,7 @@ typedef struct {
     const tg_lane_facts *lanes;
     size_t lane_count;
     const tg_alert_settings *alerts;
-    /* May be NULL. Sets the lanes' health and requests in flight, on the watch's thread, before each page. */
+    /* May be NULL. Sets the lanes' health and requests in flight, on the watch's thread, at each tick and page. */
     void (*look)(void *user, tg_lanes *lanes);
     void *user;
 } tg_watch_subject;
@@ -45,9 +46,13 @@ tg_telemetry_counts tg_watch_stop(tg_watch *watch);
 
 /* Ids rise, and go on from those that the log holds. */
 int64_t tg_watch_next_id(tg_watch *watch);
-/* Copies a finished record. Its route and upstream name its lane; without a route it belongs to the first. */
+/* Copies a finished record. Its route and upstream name its lane; without a route it belongs to the first. One of a
+ * warm-up counts in no metric. */
 void tg_watch_add(tg_watch *watch, const tg_record *record);
 void tg_watch_count_refusal(tg_watch *watch, tg_refusal refusal);
 /* A lane's health has changed, so `look` is due. */
 void tg_watch_look(tg_watch *watch);
+/* For a watch that has a log. */
 tg_log_counts tg_watch_count_log(tg_watch *watch);
+/* For one that measures: lets another loop serve the pages. Close them before the watch stops. */
+tg_pages *tg_watch_open_pages(tg_watch *watch, tg_loop *loop);

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "gateway/errors.h"
 #include "gateway/inquiry.h"
+#include "net/retry_after.h"
 #include "support.h"
 
 static tg_inquiry inquiry_of(const tg_dialect *dialect, const char *body) {
@@ -21,7 +22,7 @@ static void check_renaming(tg_slice body) {
     tg_inquiry inquiry;
     if (tg_inquiry_read(&inquiry, &tg_chat_dialect, body, &(tg_error){0})) {
         tg_buf storage = {0}, renamed = {0};
-        tg_renamed_body parts = tg_inquiry_rename_model(&inquiry, "a\"b", &storage);
+        tg_changed_body parts = tg_inquiry_change(&inquiry, "a\"b", false, &storage);
         tg_buf_add(&renamed, parts.before);
         tg_buf_add(&renamed, parts.change);
         tg_buf_add(&renamed, parts.after);
@@ -33,6 +34,56 @@ static void check_renaming(tg_slice body) {
         tg_buf_deinit(&renamed);
     }
     json_decref(expected);
+}
+
+static json_t *changed(const char *body, const char *model) {
+    tg_inquiry inquiry = inquiry_of(&tg_chat_dialect, body);
+    assert_true(tg_inquiry_lacks_usage(&inquiry));
+    tg_buf storage = {0}, whole = {0};
+    tg_changed_body parts = tg_inquiry_change(&inquiry, model, true, &storage);
+    tg_buf_printf(&whole, "%.*s%.*s%.*s", TG_SLICE_ARG(parts.before), TG_SLICE_ARG(parts.change),
+                  TG_SLICE_ARG(parts.after));
+    json_t *result = json_loadb(whole.ptr, whole.len, JSON_REJECT_DUPLICATES, NULL);
+    tg_buf_deinit(&storage);
+    tg_buf_deinit(&whole);
+    return result;
+}
+
+static void check_asking_for_usage(const char *body, const char *model) {
+    json_t *expected = json_loads(body, 0, NULL), *actual = changed(body, model);
+    if (model) json_object_set_new(expected, "model", json_string(model));
+    if (!json_is_object(json_object_get(expected, "stream_options")))
+        json_object_set_new(expected, "stream_options", json_object());
+    json_object_set_new(json_object_get(expected, "stream_options"), "include_usage", json_true());
+    assert_true(json_equal(actual, expected));
+    json_decref(expected);
+    json_decref(actual);
+}
+
+TEST(usage_is_asked_for_wherever_the_model_and_the_options_stand) {
+    static const char *const models[] = {"", "\"model\" : \"m\","};
+    static const char *const options[] = {"", "\"stream_options\":null,", "\"stream_options\": { },",
+                                          "\"stream_options\":{\"a\\\"\":[1],\"include_usage\":false,\"b\":{}},"};
+    for (size_t i = 0; i < 4 * TG_COUNT(models) * TG_COUNT(options); i++) {
+        const char *model = models[i / 4 % 2], *option = options[i / 8];
+        char body[256];
+        snprintf(body, sizeof body, " {%s\"x\":1,%s\"stream\":true}", i % 2 ? model : option, i % 2 ? option : model);
+        check_asking_for_usage(body, i / 2 % 2 ? "other" : NULL);
+    }
+}
+
+TEST(usage_is_not_asked_for_twice_or_where_it_comes_anyway) {
+    static const char *const bodies[] = {"{}", "{\"stream\":true,\"stream_options\":{\"include_usage\":true}}",
+                                         "{\"stream\":true,\"stream_options\":7}"};
+    for (size_t i = 0; i < TG_COUNT(bodies); i++) {
+        tg_inquiry inquiry = inquiry_of(&tg_chat_dialect, bodies[i]);
+        assert_false(tg_inquiry_lacks_usage(&inquiry));
+    }
+    tg_inquiry inquiry = inquiry_of(&tg_messages_dialect, "{\"stream\":true}");
+    assert_false(tg_inquiry_lacks_usage(&inquiry));
+    assert_true(tg_holds_only_usage(TG_LIT("{\"choices\":[ ],\"usage\":{}}")));
+    assert_false(tg_holds_only_usage(TG_LIT("{\"choices\":[],\"usage\":null}")));
+    assert_false(tg_holds_only_usage(TG_LIT("{\"choices\":[{\"finish_reason\":\"stop\"}],\"usage\":{}}")));
 }
 
 TEST(a_damaged_body_is_refused_or_keeps_all_but_its_model) {
@@ -82,7 +133,7 @@ TEST(retry_after_is_read_in_each_spelling) {
     for (size_t i = 0; i < TG_COUNT(cases); i++) {
         tg_http_head head = {0};
         tg_buf_add_str(&head.fields, cases[i].fields);
-        assert_int_equal(tg_retry_after_ns(&head, 10 * TG_SECOND), cases[i].ms * TG_MS);
+        assert_int_equal(tg_http_retry_after_ns(&head, 10 * TG_SECOND), cases[i].ms * TG_MS);
         tg_http_head_deinit(&head);
     }
 }
@@ -100,7 +151,7 @@ TEST(the_quick_estimate_agrees_with_the_plain_one) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_damaged_body_is_refused_or_keeps_all_but_its_model),
+        cmocka_unit_test(a_damaged_body_is_refused_or_keeps_all_but_its_model),cmocka_unit_test(usage_is_asked_for_wherever_the_model_and_the_options_stand),cmocka_unit_test(usage_is_not_asked_for_twice_or_where_it_comes_anyway),
         cmocka_unit_test(choices_follow_from_n_and_the_prompts),
         cmocka_unit_test(an_encoded_image_is_not_counted_as_text),
         cmocka_unit_test(retry_after_is_read_in_each_spelling),

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "gateway/budget.h"
+#include "run/record_json.h"
 #include "support.h"
 #include "traffic.h"
 
@@ -342,7 +343,13 @@ TEST(a_record_tells_of_each_attempt_that_was_sent) {
     start(&plan);
     answer_after(&plan, 20);
     tg_record *record = tg_record_new();
-    tg_plan_describe(&plan, record);
+    tg_plan_describe(&plan, plan.committed, record);
+    assert_true(!record->tries[0].answered && record->tries[1].answered);
+    record->e2e_ns = 0;
+    tg_buf line = {0};
+    tg_record_write(record, &line);
+    assert_true(tg_record_read(tg_buf_slice(&line), record, &(tg_error){0}));
+    tg_buf_deinit(&line);
     assert_slice(tg_buf_slice(&record->route), "*");
     assert_slice(tg_buf_slice(&record->upstream), "c");
     assert_slice(tg_buf_slice(&record->attempts),

@@ -1,4 +1,4 @@
-#include "gateway/log_files.h"
+#include "telemetry/log_files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/write.h"
 #include "format/json_scan.h"
@@ -64,27 +65,27 @@ static bool lock_folder(tg_log_files *files, tg_error *err) {
     if (files->folder_fd < 0) return fail_write(files->path, err);
     if (flock(files->folder_fd, LOCK_EX | LOCK_NB) == 0) return true;
     if (errno != EWOULDBLOCK) return fail_write(files->path, err);
-    return tg_fail(err, TG_ERR_RUN, "give each gateway a log of its own", "another process is writing the log %s",
+    return tg_fail(err, TG_ERR_RUN, "give each process a log of its own", "another process is writing the log %s",
                    files->path);
 }
 
-static bool write_manifest(const tg_log_files *files, tg_manifest *manifest, tg_error *err) {
+static bool write_manifest(const tg_log_files *files, const char *command, tg_manifest *manifest, tg_error *err) {
     manifest->is_log = true;
-    tg_buf_add_str(&manifest->title, "The log of tailgate serve");
+    tg_buf_printf(&manifest->title, "The log of tailgate %s", command);
     tg_buf text = {0};
     tg_manifest_write(manifest, &text);
     bool written = tg_folder_put_file(files->path, TG_MANIFEST_FILE, tg_buf_slice(&text), err);
-    if (!written) tg_error_advise(err, "%s", remedy_for(strstr(err->remedy, "space") ? ENOSPC : EACCES));
+    if (!written) tg_error_advise(err, "%s", remedy_for(err->system_error));
     tg_buf_deinit(&text);
     return written;
 }
 
-static bool claim_folder(const tg_log_files *files, bool has_segments, tg_error *err) {
+static bool claim_folder(const tg_log_files *files, const char *command, bool has_segments, tg_error *err) {
     tg_manifest manifest;
     tg_manifest_init(&manifest);
     bool has_manifest = faccessat(files->folder_fd, TG_MANIFEST_FILE, F_OK, 0) == 0, is_ours;
     if (!has_manifest && !has_segments)
-        is_ours = write_manifest(files, &manifest, err);
+        is_ours = write_manifest(files, command, &manifest, err);
     else
         is_ours = (!has_manifest || tg_folder_read_manifest(files->path, &manifest, err)) &&
                   (manifest.is_log || tg_fail(err, TG_ERR_USAGE, "choose another folder, or move that run away",
@@ -141,11 +142,12 @@ static void leave_if_cut(tg_log_files *files) {
     tg_buf_deinit(&last);
 }
 
-bool tg_log_files_open(tg_log_files *files, const tg_log_settings *settings, tg_error *err) {
+bool tg_log_files_open(tg_log_files *files, const tg_log_settings *settings, const char *command, tg_error *err) {
     *files = (tg_log_files){.path = tg_strdup(settings->path), .settings = *settings, .folder_fd = -1, .fd = -1};
     files->settings.path = files->path;
     int64_t oldest, newest;
-    if (!lock_folder(files, err) || !claim_folder(files, find_segments(files, &oldest, &newest), err)) return false;
+    if (!lock_folder(files, err) || !claim_folder(files, command, find_segments(files, &oldest, &newest), err))
+        return false;
     files->number = tg_max(newest, 0);
     find_next_id(files, oldest);
     leave_if_cut(files);

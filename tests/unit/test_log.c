@@ -1,27 +1,32 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
-#include "gateway/log.h"
-#include "gateway/log_files.h"
+#include "gateway/prefix.h"
 #include "run/folder_read.h"
 #include "run/folder_write.h"
 #include "sample_files.h"
 #include "support.h"
+#include "telemetry/log.h"
+#include "telemetry/log_files.h"
 #include "workload/trace.h"
 
 static tg_error err;
 static tg_path folder;
 static tg_log_settings settings;
 static atomic_int troubles, recoveries;
+static int64_t next_id;
+static uint64_t log_salt[2];
 
-static void on_trouble(void *user, const tg_error *problem) {
-    (void)user;
+static void on_trouble(void *user, const char *what, const tg_error *problem) {
+    (void)user, (void)what;
     if (problem) err = *problem;
     ++*(problem ? &troubles : &recoveries);
 }
@@ -33,21 +38,28 @@ static void use_folder(const char *name, int64_t segment_bytes, int64_t keep_byt
 }
 
 static tg_log *open_log(void) {
-    tg_log *log = tg_log_open(&settings, on_trouble, NULL, &err);
+    tg_log *log = tg_log_open(&settings, "serve", on_trouble, NULL, &err);
     assert_non_null(log);
+    next_id = tg_log_first_id(log);
+    log_salt[0]++;
     return log;
 }
+
+static tg_log_counts close_log(tg_log *log) { return tg_log_close(log, 30 * TG_SECOND); }
 
 static void put(tg_log *log, int count, const tg_prompt_parts *prompt) {
     tg_record *record = tg_record_new();
     for (int i = 0; i < count; i++) {
-        tg_log_begin(log, record, &(tg_caller){.name = "shop"}, prompt);
+        record->id = next_id++;
+        tg_buf_add_str(&record->labels, "{\"caller\":\"shop\"}");
+        if (prompt) tg_prefix_hashes_set(record, prompt, log_salt);
         record->start_us = record->id;
         record->e2e_ns = TG_MS;
         record->tokens.input = record->prompt_bytes / 2;
-        record = tg_log_exchange(log, record);
-        assert_int_equal(record->id, TG_UNKNOWN);
+        tg_log_add(log, record);
+        tg_record_reset(record);
     }
+    tg_log_flush(log);
     tg_record_free(record);
 }
 
@@ -97,7 +109,7 @@ TEST(a_log_rotates_and_keeps_the_newest_records) {
     use_folder("rotating/log", 4096, 20000);
     tg_log *log = open_log();
     put(log, 500, NULL);
-    assert_int_equal(tg_log_close(log).written, 500);
+    assert_int_equal(close_log(log).written, 500);
     assert_in_range(size_of_segments(), 20000 - 2 * 4096, 20000);
     contents found = read_back();
     assert_true(found.first_id > 0 && found.last_id == 499 && found.count == 500 - found.first_id);
@@ -109,7 +121,7 @@ TEST(a_reader_gets_whole_records_while_segments_come_and_go) {
     put(log, 2000, NULL);
     while (tg_log_count(log).written < 2000) read_back();
     assert_int_equal(read_back().last_id, 1999);
-    tg_log_close(log);
+    close_log(log);
 }
 
 TEST(a_log_goes_on_after_a_kill_wherever_the_last_line_was_cut) {
@@ -118,12 +130,12 @@ TEST(a_log_goes_on_after_a_kill_wherever_the_last_line_was_cut) {
         use_folder((char[]){'k', (char)('0' + i), '\0'}, 1 << 20, 1 << 30);
         tg_log *log = open_log();
         put(log, 10, NULL);
-        tg_log_close(log);
+        close_log(log);
         assert_int_equal(truncate(tg_path_in(folder.text, TG_RECORDS_FILE).text, size_of_segments() - cuts[i]), 0);
         for (int restart = 0; restart < 3; restart++) {
             log = open_log();
             put(log, restart ? 5 : 0, NULL);
-            tg_log_close(log);
+            close_log(log);
         }
         contents found = read_back();
         assert_int_equal(found.count, cuts[i] > 1 ? 19 : 20);
@@ -134,10 +146,10 @@ TEST(a_log_goes_on_after_a_kill_wherever_the_last_line_was_cut) {
 TEST(a_second_writer_and_another_run_are_refused) {
     use_folder("taken", 4096, 20000);
     tg_log *log = open_log();
-    assert_null(tg_log_open(&settings, NULL, NULL, &err));
+    assert_null(tg_log_open(&settings, "serve", NULL, NULL, &err));
     assert_contains(err.message, "another process is writing the log");
     assert_false(tg_folder_check_free(folder.text, &err));
-    tg_log_close(log);
+    close_log(log);
 
     use_folder("bench", 4096, 20000);
     tg_folder run;
@@ -145,7 +157,7 @@ TEST(a_second_writer_and_another_run_are_refused) {
     tg_manifest_init(&manifest);
     assert_true(tg_folder_create(&run, folder.text, &manifest, &err));
     tg_folder_deinit(&run);
-    assert_null(tg_log_open(&settings, NULL, NULL, &err));
+    assert_null(tg_log_open(&settings, "serve", NULL, NULL, &err));
     assert_contains(err.message, "holds a run that is not a log");
 }
 
@@ -163,7 +175,7 @@ TEST(a_full_disk_is_reported_once_and_counted_and_writing_resumes) {
     assert_in_range(while_full.written, 1, 10);
     assert_contains(err.remedy, "free some space");
     put(log, 5, NULL);
-    tg_log_counts counts = tg_log_close(log);
+    tg_log_counts counts = close_log(log);
     assert_true(troubles == 1 && recoveries == 1);
     assert_int_equal(counts.failed, 40 - while_full.written);
     assert_int_equal(read_back().count, while_full.written + 5);
@@ -175,17 +187,18 @@ TEST(a_disk_that_hangs_costs_records_and_no_time) {
     tg_path next = tg_path_in(folder.text, "requests.1.jsonl");
     assert_int_equal(mkfifo(next.text, 0600), 0); /* Opening it waits for a reader. */
     put(log, 10, NULL);
+    while (!size_of_segments()) usleep(1000);
+    tg_record *large = tg_record_new();
+    tg_buf_printf(&large->labels, "{%*s}", 1 << 20, "");
     int64_t offered = 10;
     for (; !tg_log_count(log).dropped && offered < 1000; offered++) {
-        tg_record *large = tg_record_new();
-        tg_record_reserve_gaps(large, 100000);
-        tg_record_free(tg_log_exchange(log, large));
+        tg_log_add(log, large);
+        tg_log_flush(log);
     }
-    int reader = open(next.text, O_RDONLY | O_NONBLOCK);
-    tg_log_counts counts = tg_log_close(log);
-    close(reader);
+    tg_record_free(large);
+    tg_log_counts counts = tg_log_close(log, 10 * TG_MS);
     assert_int_equal(counts.dropped, 1);
-    assert_int_equal(counts.written, offered - 1);
+    assert_int_equal(counts.failed, offered - 1);
 }
 
 TEST(old_records_go_also_from_a_quiet_log) {
@@ -193,7 +206,7 @@ TEST(old_records_go_also_from_a_quiet_log) {
     use_folder("aging", 1 << 20, 1 << 30);
     settings.keep_ns = 8 * day_ns;
     tg_log_files files;
-    assert_true(tg_log_files_open(&files, &settings, &err));
+    assert_true(tg_log_files_open(&files, &settings, "serve", &err));
     assert_true(tg_log_files_append(&files, &(tg_slice){"{}\n", 3}, now_ns, &err));
     tg_log_files_retire(&files, now_ns + 7 * day_ns);
     assert_int_equal(size_of_segments(), 3);
@@ -220,13 +233,13 @@ TEST(a_replay_shares_the_prefixes_that_the_prompts_shared) {
     tg_log *log = open_log();
     for (size_t i = 0; i <= TG_COUNT(places); i++) {
         if (i == TG_COUNT(places)) { /* The first prompt again, under another salt. */
-            tg_log_close(log);
+            close_log(log);
             log = open_log();
         }
         tg_prompt_parts prompt = prompt_that_differs_at(places[i % TG_COUNT(places)]);
         put(log, 1, &prompt);
     }
-    tg_log_close(log);
+    close_log(log);
     tg_notes notes = {0};
     tg_trace *trace = tg_trace_open(folder.text, &notes, &err);
     tg_trace_row first = {0}, row = {0};

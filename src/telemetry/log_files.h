@@ -1,7 +1,9 @@
 /* The files of a log: one writer at a time, whole lines only, segments that rotate and retire. For one thread. */
 #pragma once
 
-#include "gateway/config.h"
+#include "base/error.h"
+#include "base/slice.h"
+#include "telemetry/log_settings.h"
 
 typedef struct {
     char *path;
@@ -14,7 +16,7 @@ typedef struct {
 } tg_log_files;
 
 /* Makes the folder or continues the log in it. Call tg_log_files_close whatever the result. */
-bool tg_log_files_open(tg_log_files *files, const tg_log_settings *settings, tg_error *err);
+bool tg_log_files_open(tg_log_files *files, const tg_log_settings *settings, const char *command, tg_error *err);
 void tg_log_files_close(tg_log_files *files);
 
 /* Takes off the front of *lines what it wrote. A failure leaves no half line, so a later call may succeed. */

@@ -1,0 +1,280 @@
+#include "telemetry/pages.h"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/list.h"
+#include "telemetry/status.h"
+
+#define PLAIN_TEXT "content-type: text/plain; charset=utf-8\r\n"
+#define FRESH "cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
+
+enum { LONGEST_KEY = 512 };
+
+static const struct {
+    const char *path, *headers;
+} written_pages[TG_WRITTEN_PAGES] = {
+    [TG_METRICS_PAGE] = {"/metrics", "content-type: text/plain; version=0.0.4; charset=utf-8\r\n" FRESH},
+    [TG_STATUS_PAGE] = {"/status", "content-type: application/json\r\n" FRESH},
+};
+
+struct tg_page_board {
+    pthread_mutex_t lock; /* for every list of questions, also those of each tg_pages */
+    tg_link asked, taken;
+    uv_async_t *bell;
+};
+
+struct tg_pages {
+    tg_loop *loop;
+    tg_page_board *board;
+    tg_link answered;
+    uv_async_t bell;
+};
+
+struct tg_page_question {
+    tg_pages *pages;
+    tg_page page;
+    tg_page_reply_cb *reply;
+    void *user;
+    tg_buf body;
+    tg_link link;
+};
+
+tg_page_lock tg_page_lock_of(tg_slice key) {
+    tg_page_lock lock = {.is_locked = true, .has_key = true};
+    SHA256((const unsigned char *)key.ptr, key.len, lock.digest);
+    return lock;
+}
+
+bool tg_page_key_read(const char *variable, tg_slice *key, tg_error *err) {
+    *key = tg_slice_trim(tg_slice_of(getenv(variable)));
+    if (!key->len && variable[strspn(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+        return tg_fail(err, TG_ERR_USAGE, "it takes a variable's name, such as TAILGATE_READ_KEY, not the key",
+                       "it names no variable that holds a key");
+    if (!key->len)
+        return tg_fail(err, TG_ERR_USAGE, "set it to a key of your choice", "the variable %s is not set, or is empty",
+                       variable);
+    for (size_t i = 0; i < key->len; i++)
+        if (key->ptr[i] <= ' ' || key->ptr[i] > '~' || i == LONGEST_KEY)
+            return tg_fail(err, TG_ERR_USAGE, "use up to 512 ASCII characters without spaces",
+                           "the key in %s cannot stand in a header", variable);
+    return true;
+}
+
+static bool fits(const tg_page_lock *lock, tg_slice key) {
+    return key.len && CRYPTO_memcmp(tg_page_lock_of(key).digest, lock->digest, sizeof lock->digest) == 0;
+}
+
+/* A browser sends the key as the password of any user. */
+static bool password_fits(const tg_page_lock *lock, tg_slice encoded) {
+    unsigned char plain[2 * LONGEST_KEY];
+    if (encoded.len > sizeof plain) return false;
+    int length = EVP_DecodeBlock(plain, (const unsigned char *)encoded.ptr, (int)encoded.len);
+    while (length > 0 && !plain[length - 1]) length--; /* The padding. */
+    tg_slice password = {(const char *)plain, length > 0 ? (size_t)length : 0}, user;
+    return tg_slice_cut(&password, ':', &user) && fits(lock, password);
+}
+
+static bool opens(const tg_page_lock *lock, const tg_http_head *head) {
+    tg_slice credentials = tg_http_header(head, TG_LIT("authorization")), scheme;
+    tg_slice_cut(&credentials, ' ', &scheme);
+    credentials = tg_slice_trim(credentials);
+    if (tg_slice_eq_nocase(scheme, TG_LIT("basic"))) return password_fits(lock, credentials);
+    return tg_slice_eq_nocase(scheme, TG_LIT("bearer")) && fits(lock, credentials);
+}
+
+/* TG_WRITTEN_PAGES for any other path. */
+static tg_page written_page_at(tg_slice path) {
+    tg_page page = TG_METRICS_PAGE;
+    while (page < TG_WRITTEN_PAGES && !tg_slice_eq(path, tg_slice_of(written_pages[page].path))) page++;
+    return page;
+}
+
+bool tg_is_page(tg_slice path) { return tg_slice_eq(path, TG_LIT("/")) || written_page_at(path) < TG_WRITTEN_PAGES; }
+
+tg_page_board *tg_page_board_new(uv_async_t *bell) {
+    tg_page_board *board = TG_NEW(tg_page_board);
+    pthread_mutex_init(&board->lock, NULL);
+    tg_link_init(&board->asked);
+    tg_link_init(&board->taken);
+    board->bell = bell;
+    return board;
+}
+
+void tg_page_board_free(tg_page_board *board) {
+    pthread_mutex_destroy(&board->lock);
+    free(board);
+}
+
+/* Takes the first off a list. NULL if it is empty. */
+static tg_page_question *pop(tg_link *list) {
+    if (tg_list_empty(list)) return NULL;
+    tg_page_question *first = TG_OWNER(list->next, tg_page_question, link);
+    tg_link_remove(&first->link);
+    return first;
+}
+
+void tg_page_board_answer(tg_page_board *board, tg_page_writer *write, void *user) {
+    bool is_wanted[TG_WRITTEN_PAGES] = {0};
+    pthread_mutex_lock(&board->lock);
+    for (tg_page_question *question; (question = pop(&board->asked));) {
+        is_wanted[question->page] = true;
+        tg_list_push_back(&board->taken, &question->link);
+    }
+    pthread_mutex_unlock(&board->lock);
+    tg_buf bodies[TG_WRITTEN_PAGES] = {0};
+    for (tg_page page = TG_METRICS_PAGE; page < TG_WRITTEN_PAGES; page++)
+        if (is_wanted[page]) write(user, page, &bodies[page]);
+    pthread_mutex_lock(&board->lock);
+    for (tg_page_question *question; (question = pop(&board->taken));) {
+        tg_buf_add(&question->body, tg_buf_slice(&bodies[question->page]));
+        tg_list_push_back(&question->pages->answered, &question->link);
+        uv_async_send(&question->pages->bell);
+    }
+    pthread_mutex_unlock(&board->lock);
+    for (size_t i = 0; i < TG_COUNT(bodies); i++) tg_buf_deinit(&bodies[i]);
+}
+
+void tg_page_question_cancel(tg_page_question *question) {
+    pthread_mutex_lock(&question->pages->board->lock);
+    tg_link_remove(&question->link);
+    pthread_mutex_unlock(&question->pages->board->lock);
+    tg_buf_deinit(&question->body);
+    free(question);
+}
+
+static void on_answered(uv_async_t *bell) {
+    tg_pages *pages = TG_OWNER(bell, tg_pages, bell);
+    for (;;) {
+        pthread_mutex_lock(&pages->board->lock);
+        tg_page_question *question = pop(&pages->answered);
+        pthread_mutex_unlock(&pages->board->lock);
+        if (!question) return;
+        question->reply(question->user, 200, tg_slice_of(written_pages[question->page].headers),
+                        tg_buf_slice(&question->body));
+        tg_page_question_cancel(question);
+    }
+}
+
+tg_pages *tg_pages_new(tg_loop *loop, tg_page_board *board) {
+    tg_pages *pages = TG_NEW(tg_pages);
+    *pages = (tg_pages){.loop = loop, .board = board};
+    tg_link_init(&pages->answered);
+    uv_async_init(&loop->uv, &pages->bell, on_answered); /* It uses the descriptor that every loop has. */
+    return pages;
+}
+
+static void on_closed(uv_handle_t *bell) { free(TG_OWNER(bell, tg_pages, bell)); }
+
+void tg_pages_close(tg_pages *pages) {
+    if (pages) uv_close((uv_handle_t *)&pages->bell, on_closed);
+}
+
+typedef struct {
+    int status;
+    const char *headers, *text;
+} refusal;
+
+/* With status 0 for a request that is in order. */
+static refusal refusal_of(const tg_page_lock *lock, const tg_http_request *request) {
+    if (request->refusal) return (refusal){request->refusal, PLAIN_TEXT, "The request cannot be read.\n"};
+    if (!tg_is_page(request->path)) return (refusal){404, PLAIN_TEXT, "The pages are /, /status and /metrics.\n"};
+    if (lock->is_locked && !lock->has_key)
+        return (refusal){403, PLAIN_TEXT,
+                         "This page is closed, as callers need keys. To open it, put a read-only key into a variable, "
+                         "and name that with read_key_env or --read-key-env.\n"};
+    if (lock->is_locked && !opens(lock, request->head))
+        return (refusal){401, PLAIN_TEXT "www-authenticate: Basic realm=\"Tailgate\"\r\n",
+                         "This page needs the read-only key, as a bearer token or as the password of any user.\n"};
+    if (strcmp(request->head->method, "GET") != 0 && strcmp(request->head->method, "HEAD") != 0)
+        return (refusal){405, PLAIN_TEXT "allow: GET, HEAD\r\n", "Use GET.\n"};
+    return (refusal){0};
+}
+
+static void reply_with_live_page(tg_page_reply_cb *reply, void *user) {
+    tg_buf headers = {0}, body = {0};
+    tg_live_page_write(&headers, &body);
+    reply(user, 200, tg_buf_slice(&headers), tg_buf_slice(&body));
+    tg_buf_deinit(&headers);
+    tg_buf_deinit(&body);
+}
+
+tg_page_question *tg_pages_serve(tg_pages *pages, const tg_page_lock *lock, const tg_http_request *request,
+                                 tg_page_reply_cb *reply, void *user) {
+    refusal refused = refusal_of(lock, request);
+    if (refused.status) {
+        reply(user, refused.status, tg_slice_of(refused.headers), tg_slice_of(refused.text));
+        return NULL;
+    }
+    tg_page page = written_page_at(request->path);
+    if (page == TG_WRITTEN_PAGES) {
+        reply_with_live_page(reply, user);
+        return NULL;
+    }
+    tg_page_question *question = TG_NEW(tg_page_question);
+    *question = (tg_page_question){.pages = pages, .page = page, .reply = reply, .user = user};
+    pthread_mutex_lock(&pages->board->lock);
+    tg_list_push_back(&pages->board->asked, &question->link);
+    pthread_mutex_unlock(&pages->board->lock);
+    uv_async_send(pages->board->bell);
+    return question;
+}
+
+struct tg_page_server {
+    tg_pages *pages;
+    tg_page_lock lock;
+    tg_http_server *http;
+    char url[96];
+};
+
+static void send_reply(void *exchange, int status, tg_slice headers, tg_slice body) {
+    tg_http_reply(exchange, status, headers, body);
+}
+
+static void *on_request(void *user, tg_http_exchange *exchange, const tg_http_request *request) {
+    tg_page_server *server = user;
+    return tg_pages_serve(server->pages, &server->lock, request, send_reply, exchange);
+}
+
+static void on_drain(void *question) { (void)question; }
+static void on_gone(void *question) { tg_page_question_cancel(question); }
+
+static int refuse_any_body(void *user, const tg_http_head *head) {
+    (void)user, (void)head;
+    return 400;
+}
+
+tg_page_server *tg_page_server_open(tg_pages *pages, const char *host, uint16_t port, const char *key, tg_error *err) {
+    static const tg_http_handler handler = {on_request, on_drain, on_gone, refuse_any_body};
+    if (!key && !tg_host_is_loopback(host)) {
+        tg_error_set(err, TG_ERR_USAGE, "put a key into a variable, and name that with --read-key-env",
+                     "off loopback, the pages need a read-only key");
+        return NULL;
+    }
+    tg_page_server *server = TG_NEW(tg_page_server);
+    server->pages = pages;
+    if (key) server->lock = tg_page_lock_of(tg_slice_of(key));
+    server->http = tg_http_server_open(pages->loop, host, port, &handler, server, err);
+    if (!server->http) {
+        free(server);
+        return NULL;
+    }
+    tg_http_server_configure(server->http, &(tg_http_settings){.header_ns = 10 * TG_SECOND, .idle_ns = 75 * TG_SECOND});
+    snprintf(server->url, sizeof server->url, "http://%s",
+             tg_listener_authority(tg_http_server_listener(server->http)));
+    return server;
+}
+
+const char *tg_page_server_url(const tg_page_server *server) { return server->url; }
+
+void tg_page_server_close(tg_page_server *server) {
+    if (!server) return;
+    tg_http_server_close(server->http);
+    free(server);
+}
