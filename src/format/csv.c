@@ -279,6 +279,15 @@ tg_read tg_csv_next(tg_csv *csv, const tg_field **fields, int64_t *line, tg_erro
     return TG_READ_OK;
 }
 
+void tg_csv_offer_leftovers(const tg_csv *csv, const tg_leftovers *leftovers) {
+    for (size_t column = 0; column < csv->width; column++) {
+        bool is_wanted = false;
+        for (size_t i = 0; i < csv->field_count; i++) is_wanted |= csv->fields[i].alias && csv->columns[i] == column;
+        tg_field field = {.name = cell(&csv->header, column), .text = cell(&csv->row, column)};
+        if (!is_wanted) leftovers->take(leftovers->user, &field);
+    }
+}
+
 bool tg_csv_is_comma_separated(const tg_csv *csv) {
     return csv->dialect.separator == ',' || csv->dialect.separator == NO_SEPARATOR;
 }

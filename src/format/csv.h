@@ -22,6 +22,8 @@ void tg_csv_free(tg_csv *csv);
 
 /* The next row that holds anything. The fields are valid until the next call. */
 tg_read tg_csv_next(tg_csv *csv, const tg_field **fields, int64_t *line, tg_error *err);
+/* Hands over the last row's cells in the columns that are not wanted. */
+void tg_csv_offer_leftovers(const tg_csv *csv, const tg_leftovers *leftovers);
 /* Whether commas split the cells, which says that a point in a number is a decimal point. */
 bool tg_csv_is_comma_separated(const tg_csv *csv);
 /* Says what was passed over. Call it after reading. */
