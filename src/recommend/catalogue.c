@@ -12,9 +12,16 @@ enum { ID, TITLE, IMAGE_URL, FIELD_COUNT };
 enum { LONGEST_NUMBER = 40 };
 
 static const tg_alias aliases[] = {
-    {"itemid", ID, 0},         {"productid", ID, 0},       {"id", ID, 0},           {"sku", ID, 0},
-    {"title", TITLE, 0},       {"name", TITLE, 0},         {"productname", TITLE, 0}, {"imageurl", IMAGE_URL, 0},
-    {"imagelink", IMAGE_URL, 0}, {0},
+    {"itemid", ID, 0},
+    {"productid", ID, 0},
+    {"id", ID, 0},
+    {"sku", ID, 0},
+    {"title", TITLE, 0},
+    {"name", TITLE, 0},
+    {"productname", TITLE, 0},
+    {"imageurl", IMAGE_URL, 0},
+    {"imagelink", IMAGE_URL, 0},
+    {0},
 };
 
 typedef struct {
@@ -107,8 +114,9 @@ static bool take_id(reader *read, const tg_field *field, tg_error *err) {
     if (!id.len) return tg_fail(err, TG_ERR_USAGE, "give it one, or remove the row", "this item has no item_id");
     size_t count = catalogue->ids.texts.rows, item = tg_names_add(&catalogue->ids, id);
     if (item < count)
-        return tg_fail(err, TG_ERR_USAGE, "keep one row for each item", "duplicate item_id \"%s\", first on line %" PRId64,
-                       tg_excerpt_of(id).text, catalogue->lines[item]);
+        return tg_fail(err, TG_ERR_USAGE, "keep one row for each item",
+                       "duplicate item_id \"%s\", first on line %" PRId64, tg_excerpt_of(id).text,
+                       catalogue->lines[item]);
     catalogue->lines = tg_grow(catalogue->lines, &catalogue->line_capacity, count + 1, sizeof *catalogue->lines);
     catalogue->lines[item] = read->rows.line;
     return true;
@@ -135,7 +143,8 @@ static bool take_item(void *user, const tg_field *fields, tg_error *err) {
 
 static double truth_of(tg_slice text) {
     static const char *const words[][2] = {
-        {"false", "true"}, {"no", "yes"}, {"n", "y"}, {"f", "t"}, {"out of stock", "in stock"}, {"out_of_stock", "in_stock"}};
+        {"false", "true"},           {"no", "yes"}, {"n", "y"}, {"f", "t"}, {"out of stock", "in stock"},
+        {"out_of_stock", "in_stock"}};
     for (size_t i = 0; i < TG_COUNT(words); i++)
         for (int truth = 0; truth < 2; truth++)
             if (tg_slice_eq_nocase(text, tg_slice_of(words[i][truth]))) return truth;
@@ -158,7 +167,7 @@ static double number_of(tg_slice text, bool has_decimal_comma) {
 /* 1,250 alone has two readings, so each attribute's other values decide. */
 static void read_numbers(tg_catalogue *catalogue) {
     tg_stored_attribute *attributes = (void *)catalogue->attributes.entries.ptr;
-    tg_table values = tg_draft_table(&catalogue->values.texts);
+    tg_index_table values = tg_draft_table(&catalogue->values.texts);
     int64_t *comma_votes = tg_alloc(catalogue->keys.texts.rows + 1, sizeof *comma_votes);
     for (size_t i = 0; i < catalogue->attributes.length; i++) {
         tg_readings number;
@@ -181,8 +190,8 @@ bool tg_catalogue_read(tg_catalogue *catalogue, const char *path, tg_notes *note
     if (!catalogue->titles.rows)
         return tg_fail(err, TG_ERR_USAGE, "check the export that made it", "%s: the file holds no items", path);
     if (!catalogue->titles.length)
-        return tg_fail(err, TG_ERR_USAGE, "name the column or the member that holds it title", "%s: no item has a title",
-                       path);
+        return tg_fail(err, TG_ERR_USAGE, "name the column or the member that holds it title",
+                       "%s: no item has a title", path);
     tg_notes_add_count(notes, path, "items without a title", read.untitled);
     read_numbers(catalogue);
     return true;

@@ -10,18 +10,32 @@
 enum { USER, ITEM, TIME, BASKET, FIELD_COUNT };
 
 static const tg_alias aliases[] = {
-    {"userid", USER, 0},   {"customerid", USER, 0}, {"visitorid", USER, 0}, {"user", USER, 0},
-    {"itemid", ITEM, 0},   {"productid", ITEM, 0},  {"sku", ITEM, 0},       {"item", ITEM, 0},
-    {"timestamp", TIME, 0}, {"eventtime", TIME, 0}, {"createdat", TIME, 0}, {"datetime", TIME, 0},
-    {"ts", TIME, 0},       {"date", TIME, 0},       {"time", TIME, 0},      {"basketid", BASKET, 0},
-    {"orderid", BASKET, 0}, {"sessionid", BASKET, 0}, {0},
+    {"userid", USER, 0},
+    {"customerid", USER, 0},
+    {"visitorid", USER, 0},
+    {"user", USER, 0},
+    {"itemid", ITEM, 0},
+    {"productid", ITEM, 0},
+    {"sku", ITEM, 0},
+    {"item", ITEM, 0},
+    {"timestamp", TIME, 0},
+    {"eventtime", TIME, 0},
+    {"createdat", TIME, 0},
+    {"datetime", TIME, 0},
+    {"ts", TIME, 0},
+    {"date", TIME, 0},
+    {"time", TIME, 0},
+    {"basketid", BASKET, 0},
+    {"orderid", BASKET, 0},
+    {"sessionid", BASKET, 0},
+    {0},
 };
 
 /* A time may have two readings: a date with the day or the month first, and a number as Unix time or as a
  * spreadsheet's count of days. Until the whole file has decided, an event keeps the second in `order`. */
 typedef struct {
     tg_events *events;
-    tg_table ids, id_slots;
+    tg_index_table ids, id_slots;
     tg_rows rows;
     tg_buf text, guest;
     int64_t ruled_out_on[2]; /* the first line that a reading fails on */
@@ -47,7 +61,8 @@ static bool read_counted_time(tg_slice text, tg_readings *seconds) {
 
 /* 20240131 and 20240131173000 would pass for Unix times in 1970. */
 static bool read_compact_date(tg_slice text, tg_date *date) {
-    if ((text.len != 8 && text.len != 14) || !(tg_slice_starts(text, TG_LIT("20")) || tg_slice_starts(text, TG_LIT("19"))))
+    if ((text.len != 8 && text.len != 14) ||
+        !(tg_slice_starts(text, TG_LIT("20")) || tg_slice_starts(text, TG_LIT("19"))))
         return false;
     const char *day = text.ptr, *time = text.len == 14 ? day + 8 : "000000";
     char spelled[24];
@@ -113,8 +128,10 @@ static bool take_event(void *user, const tg_field *fields, tg_error *err) {
     tg_events *events = read->events;
     tg_event event = {0};
     tg_slice id;
-    if (!take_time(read, &fields[TIME], &event, err) || !tg_field_id(&fields[ITEM], &read->text, &id, err)) return false;
-    if (!fields[ITEM].alias) return tg_fail(err, TG_ERR_USAGE, "give it one, or remove it", "this event has no item_id");
+    if (!take_time(read, &fields[TIME], &event, err) || !tg_field_id(&fields[ITEM], &read->text, &id, err))
+        return false;
+    if (!fields[ITEM].alias)
+        return tg_fail(err, TG_ERR_USAGE, "give it one, or remove it", "this event has no item_id");
     event.item = tg_name_find(read->ids, read->id_slots, id);
     if (event.item == TG_NO_ITEM) {
         if (!events->unknown.count) read->first_unknown = tg_excerpt_of(id);
@@ -122,7 +139,8 @@ static bool take_event(void *user, const tg_field *fields, tg_error *err) {
         return true;
     }
     if (!take_owner(read, fields, &event, err)) return false;
-    if (events->count == INT32_MAX) return tg_fail(err, TG_ERR_USAGE, "keep the latest ones", "there are too many events");
+    if (events->count == INT32_MAX)
+        return tg_fail(err, TG_ERR_USAGE, "keep the latest ones", "there are too many events");
     events->events = tg_grow(events->events, &events->capacity, events->count + 1, sizeof event);
     events->events[events->count++] = event;
     return true;
@@ -152,14 +170,18 @@ static bool settle_times(const reader *read, const char *path, tg_error *err) {
 static void add_notes(const reader *read, const char *path, tg_notes *notes) {
     tg_occurrences unknown = read->events->unknown;
     if (unknown.count)
-        tg_notes_add(notes, "%s: events for unknown items, left out: %" PRId64 " (the first is \"%s\" on line %" PRId64 ")",
+        tg_notes_add(notes,
+                     "%s: events for unknown items, left out: %" PRId64 " (the first is \"%s\" on line %" PRId64 ")",
                      path, unknown.count, read->first_unknown.text, unknown.first_line);
     tg_notes_add_count(notes, path, "events without a timestamp, taken as the oldest", read->timeless);
-    tg_notes_add_count(notes, path, "events without a user_id or a basket_id, used for popularity alone", read->ownerless);
-    if (!read->events->count) tg_notes_add(notes, "%s: no event can be used, so only titles and vectors relate items", path);
+    tg_notes_add_count(notes, path, "events without a user_id or a basket_id, used for popularity alone",
+                       read->ownerless);
+    if (!read->events->count)
+        tg_notes_add(notes, "%s: no event can be used, so only titles and vectors relate items", path);
 }
 
-bool tg_events_read(tg_events *events, const char *path, const tg_catalogue *catalogue, tg_notes *notes, tg_error *err) {
+bool tg_events_read(tg_events *events, const char *path, const tg_catalogue *catalogue, tg_notes *notes,
+                    tg_error *err) {
     reader read = {.events = events,
                    .ids = tg_draft_table(&catalogue->ids.texts),
                    .id_slots = tg_draft_table(&catalogue->ids.slots),

@@ -15,8 +15,8 @@ typedef struct {
 typedef struct {
     tg_event *events; /* by user, then by time */
     size_t count, capacity;
-    tg_names users;       /* a basket without a user counts as one, under a name that no request can give */
-    int64_t guest_count;  /* how many of those there are */
+    tg_names users;         /* a basket without a user counts as one, under a name that no request can give */
+    int64_t guest_count;    /* how many of those there are */
     tg_occurrences unknown; /* rows whose item is not in the catalogue, which are left out */
 } tg_events;
 

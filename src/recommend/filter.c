@@ -48,7 +48,8 @@ static bool matches(const condition *wanted, const tg_stored_attribute *attribut
     double number = attribute->number;
     if (wanted->is_range) return number >= wanted->least && number <= wanted->most;
     if ((wanted->takes_true && number > 0) || (wanted->takes_false && number <= 0)) return true;
-    if (wanted->value_count && bsearch(&attribute->value, wanted->values, wanted->value_count, sizeof(uint32_t), by_value))
+    if (wanted->value_count &&
+        bsearch(&attribute->value, wanted->values, wanted->value_count, sizeof(uint32_t), by_value))
         return true;
     return wanted->number_count && !isnan(number) &&
            bsearch(&number, wanted->numbers, wanted->number_count, sizeof number, by_number);
@@ -56,7 +57,7 @@ static bool matches(const condition *wanted, const tg_stored_attribute *attribut
 
 bool tg_filter_passes(const tg_filter *filter, uint32_t item) {
     if (!filter) return true;
-    tg_table table = filter->index->tables[TG_ATTRIBUTES];
+    tg_index_table table = filter->index->tables[TG_ATTRIBUTES];
     const tg_stored_attribute *attributes = TG_ROW(tg_stored_attribute, table, item);
     size_t count = tg_row_length(table, item);
     for (const condition *wanted = filter->conditions; wanted < filter->conditions + filter->count; wanted++) {
@@ -136,7 +137,8 @@ static bool read_choices(tg_filter *filter, uint32_t key, bool is_negated, tg_js
 }
 
 /* The bounds of one attribute share a condition, so that one value of a list has to meet them all. */
-static bool read_bound(tg_filter *filter, uint32_t key, comparison how, condition **range, tg_json *json, tg_error *err) {
+static bool read_bound(tg_filter *filter, uint32_t key, comparison how, condition **range, tg_json *json,
+                       tg_error *err) {
     double bound;
     if (!tg_json_number(json, &bound)) return tg_fail(err, TG_ERR_USAGE, NULL, "must be a number");
     if (!*range) *range = add_condition(filter, key, err);
@@ -150,7 +152,8 @@ static bool read_bound(tg_filter *filter, uint32_t key, comparison how, conditio
     return true;
 }
 
-static bool read_operator(tg_filter *filter, uint32_t key, tg_slice name, condition **range, tg_json *json, tg_error *err) {
+static bool read_operator(tg_filter *filter, uint32_t key, tg_slice name, condition **range, tg_json *json,
+                          tg_error *err) {
     for (size_t i = 0; i < TG_COUNT(operators); i++) {
         if (!tg_slice_eq(name, tg_slice_of(operators[i].name))) continue;
         comparison how = operators[i].comparison;
@@ -163,14 +166,15 @@ static bool read_operator(tg_filter *filter, uint32_t key, tg_slice name, condit
 static bool fail_unknown_key(const tg_index *index, tg_slice name, tg_error *err) {
     enum { MOST_OFFERED = 200 };
     tg_error_set(err, TG_ERR_USAGE, NULL, "the catalogue has no such attribute");
-    tg_table keys = index->tables[TG_KEYS];
+    tg_index_table keys = index->tables[TG_KEYS];
     tg_nearest nearest = {.typed = name};
     for (size_t key = 0; key < keys.rows && key < MOST_OFFERED; key++) {
         tg_excerpt known = tg_excerpt_of(tg_row_text(keys, key));
         size_t distance = nearest.distance;
         bool had_one = nearest.best;
         tg_nearest_offer(&nearest, known.text);
-        if (nearest.best && (!had_one || nearest.distance < distance)) tg_error_advise(err, "did you mean %s?", known.text);
+        if (nearest.best && (!had_one || nearest.distance < distance))
+            tg_error_advise(err, "did you mean %s?", known.text);
         if (nearest.best) nearest.best = "";
     }
     return false;
@@ -180,7 +184,8 @@ static bool read_attribute(tg_filter *filter, tg_slice name, tg_json *json, tg_e
     tg_excerpt shown = tg_excerpt_of(name);
     uint32_t key = tg_index_find_in(filter->index, TG_KEYS, name);
     if (key == TG_NO_ITEM || tg_json_peek(json) != TG_JSON_OBJECT) {
-        if (key == TG_NO_ITEM ? fail_unknown_key(filter->index, name, err) : read_choices(filter, key, false, json, err))
+        if (key == TG_NO_ITEM ? fail_unknown_key(filter->index, name, err)
+                              : read_choices(filter, key, false, json, err))
             return true;
         tg_error_locate(err, "filter.%s", shown.text);
         return false;

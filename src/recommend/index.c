@@ -6,7 +6,9 @@ uint64_t tg_index_checksum(const tg_index *index) { return index->checksum; }
 const tg_index_embedding *tg_index_embedding_of(const tg_index *index) { return &index->embedding; }
 const tg_vectors *tg_index_vectors(const tg_index *index) { return index->vectors; }
 
-uint32_t tg_index_find(const tg_index *index, tg_slice id) { return tg_index_find_in(index, TG_IDS, tg_slice_trim(id)); }
+uint32_t tg_index_find(const tg_index *index, tg_slice id) {
+    return tg_index_find_in(index, TG_IDS, tg_slice_trim(id));
+}
 tg_slice tg_index_id(const tg_index *index, uint32_t item) { return tg_row_text(index->tables[TG_IDS], item); }
 tg_slice tg_index_title(const tg_index *index, uint32_t item) { return tg_row_text(index->tables[TG_TITLES], item); }
 tg_slice tg_index_image_url(const tg_index *index, uint32_t item) {
@@ -26,7 +28,7 @@ tg_attribute tg_index_attribute(const tg_index *index, uint32_t item, size_t pos
 tg_item_list tg_index_user_history(const tg_index *index, tg_slice user_id) {
     uint32_t user = tg_index_find_in(index, TG_USERS, tg_slice_trim(user_id));
     if (user == TG_NO_ITEM) return (tg_item_list){0};
-    tg_table histories = index->tables[TG_HISTORIES];
+    tg_index_table histories = index->tables[TG_HISTORIES];
     return (tg_item_list){TG_ROW(uint32_t, histories, user), tg_row_length(histories, user)};
 }
 

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     size_t dimensions; /* 0 without vectors */
     const char *embed_url, *embed_model;
-    const char *pgvector_generation; /* set when the vectors are in PostgreSQL and not in the file */
+    tg_slice pgvector_link; /* for recommend/pgvector.h; empty unless the vectors are in PostgreSQL */
 } tg_index_embedding;
 
 /* Reads and checks the whole file, so keep it off a loop. A damaged, cut or newer file is refused by name. */

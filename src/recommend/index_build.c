@@ -18,7 +18,7 @@ typedef struct {
 
 static void take_title_word(void *user, tg_slice text) {
     parts *made = user;
-    tg_table done = tg_draft_table(&made->title_words);
+    tg_index_table done = tg_draft_table(&made->title_words);
     size_t start = tg_table_length(done), end = made->title_words.length;
     if (end - start == MOST_TITLE_WORDS) return;
     uint32_t word = tg_names_add(&made->words, text);
@@ -28,16 +28,16 @@ static void take_title_word(void *user, tg_slice text) {
 }
 
 /* A posting's score is the word's part of the title's unit vector, in which rare words weigh more. */
-static void index_titles(parts *made, tg_table titles) {
+static void index_titles(parts *made, tg_index_table titles) {
     for (size_t item = 0; item < titles.rows; item++) {
         tg_words_split(tg_row_text(titles, item), take_title_word, made);
         tg_draft_end_row(&made->title_words);
     }
-    tg_table title_words = tg_draft_table(&made->title_words);
+    tg_index_table title_words = tg_draft_table(&made->title_words);
     uint64_t *next = tg_alloc(made->words.texts.rows + 1, sizeof *next);
     for (size_t i = 0; i < tg_table_length(title_words); i++) next[TG_ROW(uint32_t, title_words, 0)[i]]++;
     tg_scored_item *entries = tg_draft_lay_out(&made->postings, next, made->words.texts.rows, sizeof *entries);
-    tg_table postings = tg_draft_table(&made->postings);
+    tg_index_table postings = tg_draft_table(&made->postings);
     for (uint32_t item = 0; item < titles.rows; item++) {
         const uint32_t *words = TG_ROW(uint32_t, title_words, item);
         size_t count = tg_row_length(title_words, item);
@@ -62,9 +62,10 @@ static void order_by_popularity(parts *made, size_t item_count) {
     free(order.items);
 }
 
-static void list_holders(parts *made, tg_table attributes, size_t value_count) {
+static void list_holders(parts *made, tg_index_table attributes, size_t value_count) {
     uint64_t *next = tg_alloc(value_count + 1, sizeof *next);
-    for (size_t i = 0; i < tg_table_length(attributes); i++) next[TG_ROW(tg_stored_attribute, attributes, 0)[i].value]++;
+    for (size_t i = 0; i < tg_table_length(attributes); i++)
+        next[TG_ROW(tg_stored_attribute, attributes, 0)[i].value]++;
     uint32_t *holders = tg_draft_lay_out(&made->holders, next, value_count, sizeof *holders);
     const uint32_t *popular = tg_draft_table(&made->popular).entries;
     for (size_t rank = 0; rank < attributes.rows; rank++)
@@ -74,31 +75,42 @@ static void list_holders(parts *made, tg_table attributes, size_t value_count) {
 }
 
 static void describe_embedding(parts *made, const tg_index_embedding *embedding) {
-    const char *texts[] = {embedding->embed_url, embedding->embed_model, embedding->pgvector_generation};
+    const char *texts[] = {embedding->embed_url, embedding->embed_model};
     for (size_t i = 0; i < TG_COUNT(texts); i++) {
         tg_slice text = tg_slice_of(texts[i]);
         tg_draft_add_text(&made->embedding, (tg_slice){text.ptr, text.len + 1});
     }
+    tg_draft_add_text(&made->embedding, embedding->pgvector_link);
 }
 
 static bool write_parts(const tg_catalogue *catalogue, const tg_names *users, const parts *made,
                         const tg_index_vector_part *vectors, const char *path, int64_t *size_bytes, tg_error *err) {
     const tg_draft *drafts[TG_VECTORS] = {
-        [TG_IDS] = &catalogue->ids.texts,       [TG_ID_SLOTS] = &catalogue->ids.slots,
-        [TG_TITLES] = &catalogue->titles,       [TG_IMAGE_URLS] = &catalogue->image_urls,
-        [TG_KEYS] = &catalogue->keys.texts,     [TG_KEY_SLOTS] = &catalogue->keys.slots,
-        [TG_VALUES] = &catalogue->values.texts, [TG_VALUE_SLOTS] = &catalogue->values.slots,
-        [TG_ATTRIBUTES] = &catalogue->attributes, [TG_HOLDERS] = &made->holders,
-        [TG_USERS] = &users->texts,             [TG_USER_SLOTS] = &users->slots,
-        [TG_HISTORIES] = &made->digest.histories, [TG_WORDS] = &made->words.texts,
-        [TG_WORD_SLOTS] = &made->words.slots,   [TG_POSTINGS] = &made->postings,
-        [TG_NEIGHBOURS] = &made->neighbours,    [TG_POPULARITY] = &made->digest.popularity,
-        [TG_POPULAR] = &made->popular,          [TG_EMBEDDING] = &made->embedding,
+        [TG_IDS] = &catalogue->ids.texts,
+        [TG_ID_SLOTS] = &catalogue->ids.slots,
+        [TG_TITLES] = &catalogue->titles,
+        [TG_IMAGE_URLS] = &catalogue->image_urls,
+        [TG_KEYS] = &catalogue->keys.texts,
+        [TG_KEY_SLOTS] = &catalogue->keys.slots,
+        [TG_VALUES] = &catalogue->values.texts,
+        [TG_VALUE_SLOTS] = &catalogue->values.slots,
+        [TG_ATTRIBUTES] = &catalogue->attributes,
+        [TG_HOLDERS] = &made->holders,
+        [TG_USERS] = &users->texts,
+        [TG_USER_SLOTS] = &users->slots,
+        [TG_HISTORIES] = &made->digest.histories,
+        [TG_WORDS] = &made->words.texts,
+        [TG_WORD_SLOTS] = &made->words.slots,
+        [TG_POSTINGS] = &made->postings,
+        [TG_NEIGHBOURS] = &made->neighbours,
+        [TG_POPULARITY] = &made->digest.popularity,
+        [TG_POPULAR] = &made->popular,
+        [TG_EMBEDDING] = &made->embedding,
     };
-    tg_table tables[TG_TABLE_COUNT];
+    tg_index_table tables[TG_TABLE_COUNT];
     for (size_t name = 0; name < TG_COUNT(drafts); name++) tables[name] = tg_draft_table(drafts[name]);
     uint64_t vector_starts[] = {0, vectors->bytes.len};
-    tables[TG_VECTORS] = (tg_table){vector_starts, vectors->bytes.ptr, 1};
+    tables[TG_VECTORS] = (tg_index_table){vector_starts, vectors->bytes.ptr, 1};
     return tg_index_write(tables, vectors->embedding.dimensions, path, size_bytes, err);
 }
 
@@ -110,8 +122,8 @@ bool tg_index_build(const tg_catalogue *catalogue, tg_events *events, const tg_i
     free(events->events); /* They are the largest thing in memory. */
     events->events = NULL;
     index_titles(&made, tg_draft_table(&catalogue->titles));
-    tg_groups groups = {tg_draft_table(&made.digest.baskets), tg_draft_table(&made.digest.users),
-                        tg_draft_table(&made.postings)};
+    tg_item_groups groups = {tg_draft_table(&made.digest.baskets), tg_draft_table(&made.digest.users),
+                             tg_draft_table(&made.postings)};
     tg_neighbours_find(&groups, item_count, &made.neighbours);
     order_by_popularity(&made, item_count);
     list_holders(&made, tg_draft_table(&catalogue->attributes), catalogue->values.texts.rows);
@@ -119,7 +131,8 @@ bool tg_index_build(const tg_catalogue *catalogue, tg_events *events, const tg_i
     *built = (tg_index_built){.baskets = made.digest.basket_count, .words = (int64_t)made.words.texts.rows};
     bool written = write_parts(catalogue, &events->users, &made, vectors, out_path, &built->size_bytes, err);
 
-    tg_draft *drafts[] = {&made.title_words, &made.postings, &made.neighbours, &made.popular, &made.holders, &made.embedding};
+    tg_draft *drafts[] = {&made.title_words, &made.postings, &made.neighbours,
+                          &made.popular,     &made.holders,  &made.embedding};
     for (size_t i = 0; i < TG_COUNT(drafts); i++) tg_draft_deinit(drafts[i]);
     tg_names_deinit(&made.words);
     tg_digest_deinit(&made.digest);

@@ -16,7 +16,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file is little-endian and is used where it lies");
 
 #define MAGIC "TGINDEX\n"
-enum { ALIGNMENT = 64, EMBEDDING_TEXTS = 3, MOST_DIMENSIONS = 1 << 16 };
+enum { ALIGNMENT = 64, EMBEDDING_TEXTS = 2 };
 
 typedef struct {
     uint64_t rows, starts_at, entries_at;
@@ -69,18 +69,18 @@ static bool fits(tg_slice bytes, uint64_t at, uint64_t count, size_t size) {
     return at % ALIGNMENT == 0 && at <= bytes.len && count <= (bytes.len - at) / size;
 }
 
-static bool find_table(tg_slice bytes, place where, size_t entry_size, tg_table *table) {
+static bool find_table(tg_slice bytes, place where, size_t entry_size, tg_index_table *table) {
     if (where.rows >= TG_NO_ITEM || !fits(bytes, where.starts_at, where.rows + 1, sizeof(uint64_t))) return false;
     const uint64_t *starts = (const void *)(bytes.ptr + where.starts_at);
     for (size_t row = 0; row < where.rows; row++)
         if (starts[row] > starts[row + 1]) return false;
     if (starts[0] || !fits(bytes, where.entries_at, starts[where.rows], entry_size)) return false;
-    *table = (tg_table){starts, bytes.ptr + where.entries_at, where.rows};
+    *table = (tg_index_table){starts, bytes.ptr + where.entries_at, where.rows};
     return true;
 }
 
-static bool has_its_shape(const tg_table *tables, size_t name) {
-    tg_table table = tables[name];
+static bool has_its_shape(const tg_index_table *tables, size_t name) {
+    tg_index_table table = tables[name];
     int rows = shapes[name].rows, refers_to = shapes[name].refers_to;
     if (rows != ANY && table.rows != (rows == ONE ? 1 : tables[rows].rows)) return false;
     for (size_t i = 0; refers_to != ANY && i < tg_table_length(table); i++) {
@@ -93,10 +93,10 @@ static bool has_its_shape(const tg_table *tables, size_t name) {
 
 static bool is_share(float value) { return value >= 0 && value <= 1; }
 
-static bool has_sound_entries(const tg_table *tables) {
+static bool has_sound_entries(const tg_index_table *tables) {
     size_t items = tables[TG_IDS].rows;
     bool sound = items && tg_table_length(tables[TG_POPULARITY]) == items &&
-                 tg_table_length(tables[TG_POPULAR]) == items && tables[TG_EMBEDDING].rows == EMBEDDING_TEXTS;
+                 tg_table_length(tables[TG_POPULAR]) == items && tables[TG_EMBEDDING].rows == EMBEDDING_TEXTS + 1;
     for (size_t i = 0; sound && i < items; i++) sound = is_share(TG_ROW(float, tables[TG_POPULARITY], 0)[i]);
     for (size_t i = 0; sound && i < tg_table_length(tables[TG_POSTINGS]); i++)
         sound = is_share(TG_ROW(tg_scored_item, tables[TG_POSTINGS], 0)[i].score);
@@ -132,13 +132,14 @@ static bool check_header(tg_slice bytes, tg_error *err) {
 }
 
 static bool open_vectors(tg_index *index, uint64_t dimensions, tg_error *err) {
-    tg_table texts = index->tables[TG_EMBEDDING];
+    tg_index_table texts = index->tables[TG_EMBEDDING];
     index->embedding =
-        (tg_index_embedding){dimensions, TG_ROW(char, texts, 0), TG_ROW(char, texts, 1), TG_ROW(char, texts, 2)};
+        (tg_index_embedding){dimensions, TG_ROW(char, texts, 0), TG_ROW(char, texts, 1), tg_row_text(texts, 2)};
     tg_slice bytes = tg_row_text(index->tables[TG_VECTORS], 0);
     if (bytes.len && !(index->vectors = tg_vectors_open(bytes, tg_index_item_count(index), err)))
         return fail_damaged(err, "its vectors are not sound");
-    bool agrees = index->vectors ? tg_vectors_dimensions(index->vectors) == dimensions : dimensions <= MOST_DIMENSIONS;
+    bool agrees =
+        index->vectors ? tg_vectors_dimensions(index->vectors) == dimensions : dimensions <= TG_MOST_DIMENSIONS;
     return agrees || fail_damaged(err, "its vectors have other dimensions than it says");
 }
 
@@ -220,13 +221,13 @@ static uint64_t add_piece(header *head, tg_slice **next, const void *bytes, size
     return head->size - size;
 }
 
-static void lay_out(const tg_table *tables, header *head, tg_slice pieces[PIECE_COUNT]) {
+static void lay_out(const tg_index_table *tables, header *head, tg_slice pieces[PIECE_COUNT]) {
     memcpy(head->magic, MAGIC, sizeof head->magic);
     head->size = sizeof *head;
     pieces[0] = (tg_slice){(const char *)head, sizeof *head};
     tg_slice *next = pieces + 1;
     for (size_t name = 0; name < TG_TABLE_COUNT; name++) {
-        tg_table table = tables[name];
+        tg_index_table table = tables[name];
         place *where = &head->places[name];
         where->rows = table.rows;
         where->starts_at = add_piece(head, &next, table.starts, (table.rows + 1) * sizeof(uint64_t));
@@ -251,8 +252,8 @@ static void sync_folder(tg_path file) {
     close(fd);
 }
 
-bool tg_index_write(const tg_table tables[TG_TABLE_COUNT], size_t dimensions, const char *path, int64_t *size_bytes,
-                    tg_error *err) {
+bool tg_index_write(const tg_index_table tables[TG_TABLE_COUNT], size_t dimensions, const char *path,
+                    int64_t *size_bytes, tg_error *err) {
     header head = {.format = TG_INDEX_FORMAT, .dimensions = dimensions};
     tg_slice pieces[PIECE_COUNT];
     lay_out(tables, &head, pieces);

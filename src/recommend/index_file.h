@@ -27,7 +27,7 @@ typedef enum {
     TG_NEIGHBOURS, /* by item: tg_neighbour, the nearest first */
     TG_POPULARITY, /* one row: a float from 0 to 1 for each item */
     TG_POPULAR,    /* one row: all items, the most popular first */
-    TG_EMBEDDING,  /* three C strings: the URL, the model and the generation in pgvector */
+    TG_EMBEDDING,  /* the URL and the model as C strings, and the link to pgvector */
     TG_VECTORS,    /* one row: the bytes of the vector index */
     TG_TABLE_COUNT
 } tg_table_name;
@@ -44,7 +44,7 @@ typedef struct {
 } tg_neighbour;
 
 struct tg_index {
-    tg_table tables[TG_TABLE_COUNT];
+    tg_index_table tables[TG_TABLE_COUNT];
     tg_index_embedding embedding;
     tg_vectors *vectors;
     uint64_t checksum;
@@ -58,5 +58,5 @@ static inline uint32_t tg_index_find_in(const tg_index *index, tg_table_name tex
 /* Fails now for a path that tg_index_write would fail on after all the work, or that holds something else. */
 bool tg_index_check_destination(const char *path, tg_error *err);
 /* The path holds the old file or the whole new one at every moment. */
-bool tg_index_write(const tg_table tables[TG_TABLE_COUNT], size_t dimensions, const char *path, int64_t *size_bytes,
-                    tg_error *err);
+bool tg_index_write(const tg_index_table tables[TG_TABLE_COUNT], size_t dimensions, const char *path,
+                    int64_t *size_bytes, tg_error *err);

@@ -27,10 +27,10 @@ void tg_draft_add_text(tg_draft *draft, tg_slice text) {
     tg_draft_end_row(draft);
 }
 
-tg_table tg_draft_table(const tg_draft *draft) {
+tg_index_table tg_draft_table(const tg_draft *draft) {
     static const uint64_t nothing[1];
-    return (tg_table){draft->rows ? (const void *)draft->starts.ptr : nothing,
-                      draft->entries.ptr ? (const void *)draft->entries.ptr : nothing, draft->rows};
+    return (tg_index_table){draft->rows ? (const void *)draft->starts.ptr : nothing,
+                            draft->entries.ptr ? (const void *)draft->entries.ptr : nothing, draft->rows};
 }
 
 void *tg_draft_lay_out(tg_draft *draft, uint64_t *lengths, size_t rows, size_t size) {
@@ -57,7 +57,7 @@ uint64_t tg_name_hash(tg_slice text) {
 }
 
 /* The slot that holds the text or would take it. NULL when there is none, as in an empty table. */
-static const uint32_t *slot_for(tg_table texts, tg_table slots, tg_slice text) {
+static const uint32_t *slot_for(tg_index_table texts, tg_index_table slots, tg_slice text) {
     size_t count = tg_table_length(slots);
     uint64_t hash = tg_name_hash(text);
     for (size_t step = 0; step < count; step++) {
@@ -67,7 +67,7 @@ static const uint32_t *slot_for(tg_table texts, tg_table slots, tg_slice text) {
     return NULL;
 }
 
-uint32_t tg_name_find(tg_table texts, tg_table slots, tg_slice text) {
+uint32_t tg_name_find(tg_index_table texts, tg_index_table slots, tg_slice text) {
     const uint32_t *slot = slot_for(texts, slots, text);
     return slot ? *slot : TG_NO_ITEM;
 }
@@ -80,7 +80,7 @@ static void double_slots(tg_names *names) {
     size_t count = names->slots.length ? 2 * names->slots.length : 8;
     tg_draft_deinit(&names->slots);
     memset(tg_draft_lay_out(&names->slots, &(uint64_t){count}, 1, sizeof(uint32_t)), 0xFF, count * sizeof(uint32_t));
-    tg_table texts = tg_draft_table(&names->texts);
+    tg_index_table texts = tg_draft_table(&names->texts);
     for (uint32_t row = 0; row < texts.rows; row++) *own_slot_for(names, tg_row_text(texts, row)) = row;
 }
 

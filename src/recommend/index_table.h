@@ -9,12 +9,14 @@ typedef struct {
     const uint64_t *starts;
     const void *entries;
     size_t rows;
-} tg_table;
+} tg_index_table;
 
-static inline size_t tg_row_length(tg_table table, size_t row) { return table.starts[row + 1] - table.starts[row]; }
-static inline size_t tg_table_length(tg_table table) { return table.starts[table.rows]; }
+static inline size_t tg_row_length(tg_index_table table, size_t row) {
+    return table.starts[row + 1] - table.starts[row];
+}
+static inline size_t tg_table_length(tg_index_table table) { return table.starts[table.rows]; }
 #define TG_ROW(type, table, row) ((const type *)(table).entries + (table).starts[row])
-static inline tg_slice tg_row_text(tg_table table, size_t row) {
+static inline tg_slice tg_row_text(tg_index_table table, size_t row) {
     return (tg_slice){TG_ROW(char, table, row), tg_row_length(table, row)};
 }
 
@@ -30,7 +32,7 @@ void tg_draft_add(tg_draft *draft, const void *entries, size_t count, size_t siz
 void tg_draft_end_row(tg_draft *draft);
 void tg_draft_add_text(tg_draft *draft, tg_slice text); /* as a whole row */
 /* Valid until the draft changes. */
-tg_table tg_draft_table(const tg_draft *draft);
+tg_index_table tg_draft_table(const tg_draft *draft);
 /* Lays out an empty draft as rows of these lengths, and turns each length into its row's start. Gives the entries. */
 void *tg_draft_lay_out(tg_draft *draft, uint64_t *lengths, size_t rows, size_t size);
 
@@ -43,7 +45,7 @@ void tg_names_deinit(tg_names *names);
 /* The text's number, which is new if the text is. */
 uint32_t tg_names_add(tg_names *names, tg_slice text);
 /* TG_NO_ITEM for a text that is not there. */
-uint32_t tg_name_find(tg_table texts, tg_table slots, tg_slice text);
+uint32_t tg_name_find(tg_index_table texts, tg_index_table slots, tg_slice text);
 /* Part of the file format. */
 uint64_t tg_name_hash(tg_slice text);
 

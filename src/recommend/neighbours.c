@@ -31,7 +31,7 @@ typedef struct {
 } membership;
 
 typedef struct {
-    tg_table groups;
+    tg_index_table groups;
     tg_draft memberships; /* by item */
     float *sizes;         /* by item: the sum of its squared weights */
     size_t reach;
@@ -52,7 +52,7 @@ typedef struct {
 
 static int64_t clamp(int64_t value, int64_t least, int64_t most) { return tg_min(tg_max(value, least), most); }
 
-static relation relation_of(tg_table groups, size_t item_count) {
+static relation relation_of(tg_index_table groups, size_t item_count) {
     size_t length = tg_table_length(groups);
     relation made = {.groups = groups,
                      .sizes = tg_alloc(item_count, sizeof(float)),
@@ -73,7 +73,7 @@ static relation relation_of(tg_table groups, size_t item_count) {
 
 static void tally_shared(finder *find, size_t kind, uint32_t item) {
     const relation *related = &find->relations[kind];
-    tg_table memberships = tg_draft_table(&related->memberships);
+    tg_index_table memberships = tg_draft_table(&related->memberships);
     for (size_t i = 0; i < tg_row_length(memberships, item); i++) {
         membership own = TG_ROW(membership, memberships, item)[i];
         const tg_scored_item *members = TG_ROW(tg_scored_item, related->groups, own.group);
@@ -129,7 +129,7 @@ static void add_row(finder *find, uint32_t item, tg_best best, tg_draft *neighbo
     tg_draft_end_row(neighbours);
 }
 
-void tg_neighbours_find(const tg_groups *groups, size_t item_count, tg_draft *neighbours) {
+void tg_neighbours_find(const tg_item_groups *groups, size_t item_count, tg_draft *neighbours) {
     finder find = {.relations = {relation_of(groups->baskets, item_count), relation_of(groups->users, item_count),
                                  relation_of(groups->words, item_count)},
                    .tallies = tg_alloc(item_count, sizeof(tally)),

@@ -110,7 +110,8 @@ static void scale_to_sum_one(tg_scored_item *items, size_t count) {
     for (size_t i = 0; i < count; i++) items[i].score /= sum;
 }
 
-static size_t add_seeds(tg_item_list list, float weight, float decay, tg_scored_item *seeds, size_t count, size_t most) {
+static size_t add_seeds(tg_item_list list, float weight, float decay, tg_scored_item *seeds, size_t count,
+                        size_t most) {
     for (size_t i = list.count; i-- && count < most;) {
         if (list.items[i] == TG_NO_ITEM || holds(seeds, count, list.items[i])) continue;
         seeds[count++] = (tg_scored_item){list.items[i], weight};
@@ -131,7 +132,7 @@ size_t tg_shopper_seeds(const tg_shopper *shopper, tg_scored_item seeds[TG_MOST_
 }
 
 static void spread_from_seeds(search *run) {
-    tg_table table = run->index->tables[TG_NEIGHBOURS];
+    tg_index_table table = run->index->tables[TG_NEIGHBOURS];
     for (size_t seed = 0; seed < run->seed_count; seed++) {
         const tg_neighbour *neighbours = TG_ROW(tg_neighbour, table, run->seeds[seed].item);
         float weight = run->seeds[seed].score / UINT16_MAX;
@@ -151,7 +152,8 @@ static void take_query_word(void *user, tg_slice text) {
     search *run = user;
     uint32_t word = tg_index_find_in(run->index, TG_WORDS, text);
     if (word == TG_NO_ITEM || holds(run->words, run->word_count, word)) return;
-    float rarity = tg_word_rarity(tg_row_length(run->index->tables[TG_POSTINGS], word), tg_index_item_count(run->index));
+    float rarity =
+        tg_word_rarity(tg_row_length(run->index->tables[TG_POSTINGS], word), tg_index_item_count(run->index));
     tg_best rarest = {run->words, MOST_QUERY_WORDS, run->word_count};
     tg_best_offer(&rarest, (tg_scored_item){word, rarity});
     run->word_count = rarest.count;
@@ -164,10 +166,12 @@ static void read_query(search *run) {
 }
 
 /* Holding the word counts most; a title that is about little else comes a bit earlier. */
-static float word_match(tg_scored_item word, tg_scored_item posting) { return word.score * (0.9F + 0.1F * posting.score); }
+static float word_match(tg_scored_item word, tg_scored_item posting) {
+    return word.score * (0.9F + 0.1F * posting.score);
+}
 
 static void spread_from_words(search *run) {
-    tg_table table = run->index->tables[TG_POSTINGS];
+    tg_index_table table = run->index->tables[TG_POSTINGS];
     size_t budget = POSTING_BUDGET;
     for (const tg_scored_item *word = run->words; word < run->words + run->word_count; word++) {
         const tg_scored_item *postings = TG_ROW(tg_scored_item, table, word->item);
@@ -182,11 +186,12 @@ static int by_item(const void *left, const void *right) {
 }
 
 static float query_match(const search *run, uint32_t item) {
-    tg_table table = run->index->tables[TG_POSTINGS];
+    tg_index_table table = run->index->tables[TG_POSTINGS];
     float sum = 0;
     for (const tg_scored_item *word = run->words; word < run->words + run->word_count; word++) {
-        const tg_scored_item *posting = bsearch(&(tg_scored_item){.item = item}, TG_ROW(tg_scored_item, table, word->item),
-                                                tg_row_length(table, word->item), sizeof *posting, by_item);
+        const tg_scored_item *posting =
+            bsearch(&(tg_scored_item){.item = item}, TG_ROW(tg_scored_item, table, word->item),
+                    tg_row_length(table, word->item), sizeof *posting, by_item);
         if (posting) sum += word_match(*word, *posting);
     }
     return sum;
@@ -244,7 +249,8 @@ static float popularity_part(const search *run, uint32_t item) {
 
 static tg_retrieved judge(const search *run, uint32_t item) {
     const mark *found = touch(run->memory, item);
-    float near = run->direction ? nearness(run, tg_vectors_similarity(run->index->vectors, item, run->direction)) : found->hit;
+    float near =
+        run->direction ? nearness(run, tg_vectors_similarity(run->index->vectors, item, run->direction)) : found->hit;
     float near_weight = run->shopper->vector ? 2 * asked_weight : session_vector_weight;
     float clearly_near = nearness(run, 0.5F);
     const struct {
@@ -275,7 +281,8 @@ static bool nominate(search *run, uint32_t item) {
     mark *found = touch(memory, item);
     if (found->is_nominated) return true;
     found->is_nominated = true;
-    memory->nominees = tg_grow(memory->nominees, &memory->nominee_capacity, memory->nominee_count + 1, sizeof *memory->nominees);
+    memory->nominees =
+        tg_grow(memory->nominees, &memory->nominee_capacity, memory->nominee_count + 1, sizeof *memory->nominees);
     memory->nominees[memory->nominee_count++] = (tg_scored_item){.item = item};
     return true;
 }
@@ -297,7 +304,7 @@ static void nominate_touched(search *run, size_t most) {
     for (size_t i = 0; i < best.count; i++) nominate(run, best.items[i].item);
 }
 
-static void nominate_first(search *run, tg_table table, size_t row, size_t most) {
+static void nominate_first(search *run, tg_index_table table, size_t row, size_t most) {
     const uint32_t *items = TG_ROW(uint32_t, table, row);
     for (size_t i = 0, taken = 0, count = tg_row_length(table, row); i < count && taken < most; i++) {
         if (i && items[i] == items[i - 1]) continue; /* It holds the value twice. */
