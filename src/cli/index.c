@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -147,11 +148,20 @@ static bool store_in_database(job *work, tg_error *err) {
     return stored;
 }
 
+/* These steps end in good order at an interrupt. The others have nothing to save, so there it ends the process. */
+static bool call_servers(job *work, tg_error *err) {
+    tg_catch_interrupts();
+    bool done = (!work->settings->endpoint.url || embed_titles(work, err)) &&
+                (!work->settings->pgvector_url || store_in_database(work, err));
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    return done && (!tg_interrupted() || tg_fail(err, TG_ERR_RUN, NULL, "interrupted"));
+}
+
 static bool build(job *work, tg_error *err) {
     const index_settings *settings = work->settings;
     tg_matrix *matrix = &work->embedded.matrix;
-    if (settings->endpoint.url && !embed_titles(work, err)) return false;
-    if (settings->pgvector_url && !store_in_database(work, err)) return false;
+    if (!call_servers(work, err)) return false;
     if (!settings->pgvector_url && matrix->rows) tg_vectors_build(matrix, &work->vector_bytes);
     size_t dimensions = matrix->dimensions;
     tg_matrix_deinit(matrix);

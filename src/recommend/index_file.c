@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <zlib.h>
@@ -259,6 +260,9 @@ bool tg_index_write(const tg_index_table tables[TG_TABLE_COUNT], size_t dimensio
     lay_out(tables, &head, pieces);
     *size_bytes = (int64_t)head.size;
 
+    sigset_t all, before; /* Signals wait, so that none leaves the temporary file behind. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
     tg_path final = resolve(path);
     tg_buf temporary = {0};
     tg_buf_printf(&temporary, "%s.%08" PRIx32 ".tmp", final.text, (uint32_t)tg_random_entropy());
@@ -269,5 +273,6 @@ bool tg_index_write(const tg_index_table tables[TG_TABLE_COUNT], size_t dimensio
     if (written) sync_folder(final);
     if (!written && fd >= 0) unlink(temporary.ptr);
     tg_buf_deinit(&temporary);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return written;
 }
