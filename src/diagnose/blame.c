@@ -217,8 +217,9 @@ static tg_parts blame_for_failures(const tg_split *split) {
 }
 
 static tg_parts unscaled_blame(const tg_split *split, const tg_rule *rule) {
-    if (rule->rate && strcmp(rule->rate->name, "error_rate") == 0) return blame_for_failures(split);
-    if (rule->rate) return only(rule->is_upper ? TG_CAUSE_UNKNOWN : TG_CAUSE_CACHE_MISS, 1);
+    if (tg_rule_is_rate(rule, "error_rate")) return blame_for_failures(split);
+    bool wants_cache_hits = tg_rule_is_rate(rule, "cache_hit_rate") && !rule->is_upper;
+    if (rule->rate) return only(wants_cache_hits ? TG_CAUSE_CACHE_MISS : TG_CAUSE_UNKNOWN, 1);
     if (rule->milestone[0] || rule->is_upper == rule->metric->is_speed) return only(TG_CAUSE_UNKNOWN, 1);
     tg_metric_id metric = (tg_metric_id)(rule->metric - tg_metrics);
     return metric == TG_LAG ? only(TG_CAUSE_CLIENT, 1) : blame_for_time(split, rule, metric);

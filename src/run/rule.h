@@ -53,3 +53,6 @@ int64_t tg_rule_allowed_misses(const tg_rule *rule);
 static inline bool tg_rule_is_share(const tg_rule *rule) {
     return rule->stat == TG_STAT_PERCENTILE || rule->stat == TG_STAT_RATE;
 }
+static inline bool tg_rule_is_rate(const tg_rule *rule, const char *name) {
+    return rule->rate && strcmp(rule->rate->name, name) == 0;
+}

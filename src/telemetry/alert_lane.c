@@ -73,6 +73,7 @@ static tg_rule_alarm *take_or_make(tg_lane_alerts *alerts, const tg_lane *lane, 
                             .least_cached_tokens = rule->least_cached_tokens,
                             .window = tg_window_new(&rule->rule)};
     open_alarm(&made->alarm, lane, rule->rule.text, rule->severity);
+    made->alarm.shown.parsed = &made->rule;
     return made;
 }
 
@@ -178,27 +179,34 @@ static bool fails(const tg_gate *gate, double confidence) {
     return tg_gate_judge(gate, (tg_test){confidence, false}, false).verdict == TG_FAIL;
 }
 
+static bool is_outside(const tg_gate *gate) {
+    if (!gate->samples) return gate->failed > 0;
+    tg_judgement bare = tg_gate_judge(gate, (tg_test){0, false}, false);
+    return bare.verdict == TG_FAIL || bare.doubt == TG_DOUBT_CLIENT_LAG;
+}
+
 /* A window without samples is no sign of recovery where the last calls failed, or where none is made. */
 static bool is_inside(const tg_lane_alerts *alerts, const tg_gate *gate, const tg_alert_look *look) {
-    if (!gate->samples) return !gate->failed && !is_down(alerts) && !probes_are_overdue(alerts, look);
-    tg_judgement bare = tg_gate_judge(gate, (tg_test){0, false}, false);
-    return bare.verdict != TG_FAIL && bare.doubt != TG_DOUBT_CLIENT_LAG;
+    return !is_outside(gate) && (gate->samples || (!is_down(alerts) && !probes_are_overdue(alerts, look)));
 }
 
 /* Whether this rule tells of the lane's failures, or is about to, to someone who is paged. */
 static bool reports_outage(const tg_lane_alerts *alerts, const tg_rule_alarm *each, const tg_window_reading *seen) {
     const tg_alarm *alarm = &each->alarm;
-    bool counts_failures = seen->gate.failed || (each->rule.rate && strcmp(each->rule.rate->name, "error_rate") == 0);
-    if (!counts_failures || strcmp(alarm->severity, "warning") == 0 || strcmp(alarm->severity, "info") == 0)
-        return false;
+    int64_t failures = tg_rule_is_rate(&each->rule, "error_rate") ? seen->gate.misses : seen->gate.failed;
+    if (strcmp(alarm->severity, "warning") == 0 || strcmp(alarm->severity, "info") == 0) return false;
     if (alarm->shown.firing) return alarm->fired_at_ns >= alerts->failing_since_ns;
-    return seen->missed_requests >= FEWEST_MISSES && fails(&seen->gate, 0);
+    bool sees_most = failures * 2 > alerts->failures_in_a_row;
+    return sees_most && seen->missed_requests >= FEWEST_MISSES && fails(&seen->gate, 0);
 }
 
 static void set_figures(tg_alert *alert, const tg_window *window, const tg_window_reading *seen) {
     alert->value = tg_window_value(window, seen);
     alert->n = seen->gate.requests;
     alert->misses = seen->missed_requests;
+    alert->total_samples = seen->total_samples;
+    alert->total_misses = seen->total_misses;
+    alert->is_outside = is_outside(&seen->gate);
 }
 
 static bool judge_rule(const tg_lane_alerts *alerts, tg_rule_alarm *each, const tg_alert_look *look) {

@@ -13,12 +13,10 @@ enum { SHORTEST_CACHED_PROMPT = 1024, SHORTEST_CACHE_HIT = 128 };
 /* See the study in docs/alerts.md. */
 static const double usual_confidence = 0.9999;
 
-static bool is_rate(const tg_rule *rule, const char *name) { return rule->rate && strcmp(rule->rate->name, name) == 0; }
-
 static bool parse_rule(tg_slice text, tg_alert_rule *rule, tg_error *err) {
     *rule = (tg_alert_rule){.severity = TG_USUAL_SEVERITY};
     if (!tg_rule_parse(text, &rule->rule, err)) return false;
-    if (!is_rate(&rule->rule, "cache_hit_rate")) return true;
+    if (!tg_rule_is_rate(&rule->rule, "cache_hit_rate")) return true;
     rule->severity = "warning";
     rule->least_input_tokens = SHORTEST_CACHED_PROMPT;
     rule->least_cached_tokens = SHORTEST_CACHE_HIT;
@@ -40,8 +38,9 @@ static bool covers_route(const tg_alert_rule *rule, const char *route) {
 }
 
 bool tg_alert_rule_applies(const tg_alert_rule *rule, const tg_lane_facts *lane) {
-    bool is_of_models = rule->rule.metric ? rule->rule.metric->needs_stream : is_rate(&rule->rule, "cache_hit_rate");
-    if (lane->recommends ? is_of_models : is_rate(&rule->rule, "llm_served_rate")) return false;
+    bool is_of_models =
+        rule->rule.metric ? rule->rule.metric->needs_stream : tg_rule_is_rate(&rule->rule, "cache_hit_rate");
+    if (lane->recommends ? is_of_models : tg_rule_is_rate(&rule->rule, "llm_served_rate")) return false;
     return covers_route(rule, lane->route);
 }
 

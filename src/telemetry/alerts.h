@@ -11,14 +11,17 @@
 typedef struct {
     const tg_lane *lane;
     const char *rule, *severity;
-    bool is_budget; /* a rule of the lane's own: it is measured, has an empty severity and never fires */
+    const tg_rule *parsed; /* NULL for those two */
+    bool is_budget;        /* a rule of the lane's own: it is measured, has an empty severity and never fires */
     bool firing;
-    int64_t since_us;    /* Unix time of the last change; 0 before the first */
-    int64_t fired_us;    /* likewise, of the last firing */
-    double value;        /* milliseconds, a speed or a share; NaN without one */
-    int64_t n, misses;   /* requests */
-    const char *finding; /* the top cause's id, or NULL */
-    const char *text;    /* a sentence for a person, as of the last change; empty before the first */
+    int64_t since_us;                    /* Unix time of the last change; 0 before the first */
+    int64_t fired_us;                    /* likewise, of the last firing */
+    double value;                        /* milliseconds, a speed or a share; NaN without one */
+    int64_t n, misses;                   /* requests */
+    int64_t total_samples, total_misses; /* the gate's, since the rule was configured; gaps for itl */
+    bool is_outside;                     /* the bare estimate is beyond the bound */
+    const char *finding;                 /* the top cause's id, or NULL */
+    const char *text;                    /* a sentence for a person, as of the last change; empty before the first */
 } tg_alert;
 
 typedef struct tg_alerts tg_alerts;

@@ -31,7 +31,8 @@ struct tg_window {
     int first_bucket, last_bucket; /* that are in use */
     size_t turn_of_batches;
     double scale;
-    slice *closed; /* the oldest first */
+    int64_t closed_samples, closed_misses; /* ever */
+    slice *closed;                         /* the oldest first */
     size_t count, capacity;
 };
 
@@ -134,6 +135,8 @@ static void close_slice(tg_window *window, int64_t began_ns) {
     window->closed = tg_grow(window->closed, &window->capacity, window->count + 1, sizeof closed);
     window->closed[window->count++] = closed;
 
+    window->closed_samples += window->gate.samples;
+    window->closed_misses += window->gate.misses;
     tg_rule rule = window->gate.rule;
     tg_gate_init(&window->gate, &rule);
     window->missed_requests = 0;
@@ -157,6 +160,8 @@ static void merge_evidence(tg_window_reading *reading, const slice *more) {
 void tg_window_read(const tg_window *window, tg_window_reading *reading) {
     tg_gate_init(&reading->gate, &window->gate.rule);
     reading->missed_requests = 0;
+    reading->total_samples = window->closed_samples + window->gate.samples;
+    reading->total_misses = window->closed_misses + window->gate.misses;
     for (size_t i = 0; i < window->count; i++) merge_evidence(reading, &window->closed[i]);
     slice open = open_slice(window);
     merge_evidence(reading, &open);

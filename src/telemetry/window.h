@@ -18,6 +18,7 @@ void tg_window_turn(tg_window *window, int64_t began_ns, int64_t oldest_ns);
 typedef struct {
     tg_gate gate;
     int64_t missed_requests;
+    int64_t total_samples, total_misses; /* with those that have left the window */
 } tg_window_reading;
 
 void tg_window_read(const tg_window *window, tg_window_reading *reading);
