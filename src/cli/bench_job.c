@@ -122,8 +122,13 @@ static bool set_price(tg_bench_job *job, tg_error *err) {
 static bool set_workload(tg_bench_job *job, tg_error *err) {
     const tg_bench_settings *settings = job->settings;
     if (settings->shared_workload) job->plan.workload = *settings->shared_workload;
+    tg_workload_settings workload = settings->workload;
+    workload.for_recommender = tg_endpoint_is_recommender(&settings->endpoint);
+    if (workload.for_recommender && !workload.dataset && !workload.prompt)
+        return tg_fail(err, TG_ERR_USAGE, "add --dataset with one request on each line, as in {\"cart\": [\"A17\"]}",
+                       "a recommender needs sessions of its own catalogue, which cannot be made up");
     return settings->shared_workload ||
-           tg_workload_settings_apply(&settings->workload, job->arguments, &job->files, &job->plan.workload, err);
+           tg_workload_settings_apply(&workload, job->arguments, &job->files, &job->plan.workload, err);
 }
 
 /* A dataset may name its API and its model. The command line wins. */

@@ -9,17 +9,22 @@
 #include "cli/bench_job.h"
 #include "cli/commands.h"
 #include "cli/demo_gateway.h"
+#include "cli/demo_shop.h"
 #include "cli/output.h"
+#include "recommend/trial.h"
 #include "report/terminal.h"
 #include "sim/sim.h"
 
 enum { MOST_FLAGS = 16 };
 
+/* What stands between bench and the simulator. */
+typedef enum { DIRECT, HEDGED /* a gateway, before two such servers */, RECOMMENDER } passage;
+
 typedef struct {
     const char *name, *story;
     void (*set_up)(tg_sim_config *server);
     const char *flags[MOST_FLAGS]; /* of bench, beside the URL */
-    bool is_hedged;                /* it goes through a gateway, to two such servers */
+    passage through;
 } chapter;
 
 static void healthy(tg_sim_config *server) {
@@ -52,6 +57,12 @@ static void freezing(tg_sim_config *server) {
     server->faults.stall_ns = 2 * TG_SECOND;
 }
 
+static void hanging(tg_sim_config *server) {
+    healthy(server);
+    server->faults.stall_rate = 0.1;
+    server->faults.stall_ns = 60 * TG_SECOND;
+}
+
 #define RANKING_LOAD(requests)                                                                                         \
     "--rate", "500", "--requests", requests, "--output-tokens", "1", "--slo", "e2e.p99<=150ms"
 #define GATED_LOAD "--concurrency", "50", "--requests", "500", "--output-tokens", "20", "--slo", "e2e.p99<=300ms"
@@ -67,7 +78,11 @@ static const chapter chapters[] = {
     {"stall", "A ranker answers in 50 ms, but 5% of its calls stall for 2 s.", freezing,
      .flags = {RANKING_LOAD("400")}},
     {"hedge", "Two such servers behind the gateway, which races a call that is late.", freezing,
-     .flags = {RANKING_LOAD("1500")}, .is_hedged = true},
+     .flags = {RANKING_LOAD("1500")}, .through = HEDGED},
+    {"shop", "A shop has 300 ms to fill a slot, and one model call in ten hangs.", hanging,
+     .flags = {"--api", "recommend", "--dataset", TG_DEMO_TASKS, "--concurrency", "50", "--requests", "600", "--slo",
+               "e2e.p99<=300ms", "--slo", "llm_served_rate>=80%"},
+     .through = RECOMMENDER},
 };
 
 static const char next_command[] = "tailgate bench --url http://127.0.0.1:8000/v1 --concurrency 10 --slo 'e2e.p95<=5s'";
@@ -122,7 +137,9 @@ static void show(const tg_run *run, tg_writer *document) {
 static bool bench(const chapter *part, const char *url, const char *folder, tg_writer *document, tg_error *err) {
     const char *argv[MOST_FLAGS + 4] = {"--url", url, "--out", folder};
     int argc = 4;
-    for (const char *const *flag = part->flags; *flag; flag++) argv[argc++] = *flag;
+    tg_path tasks = tg_path_in(folder, TG_DEMO_TASKS);
+    for (const char *const *flag = part->flags; *flag; flag++)
+        argv[argc++] = strcmp(*flag, TG_DEMO_TASKS) == 0 ? tasks.text : *flag;
     tg_bench_settings settings = {0};
     tg_arguments arguments;
     bool succeeded = tg_options_parse(tg_bench_groups, &settings, argc, (char *const *)argv, &arguments, err);
@@ -160,6 +177,20 @@ static bool bench_hedged(const chapter *part, const tg_sim *sim, const tg_sim_co
     return succeeded;
 }
 
+static bool bench_shop(const chapter *part, const tg_sim *sim, const char *folder, tg_writer *document, tg_error *err) {
+    static const char before[] = "$ tailgate index --items items.csv --events events.csv --out " TG_DEMO_INDEX "\n"
+                                 "$ tailgate serve --config shop.yaml\n"
+                                 "    # recommend: {index: " TG_DEMO_INDEX ", route: ranker, deadline: 300ms}\n";
+    tg_path index = tg_path_in(folder, TG_DEMO_INDEX);
+    tg_trial_order order = {.index_path = index.text, .url = tg_sim_url(sim)};
+    tg_trial *shop = tg_demo_shop_write(folder, err) ? tg_trial_start(&order, err) : NULL;
+    if (shop && !document) introduce(part, before, tg_trial_url(shop));
+    bool succeeded = shop && bench(part, tg_trial_url(shop), folder, document, err);
+    tg_trial_stop(shop);
+    tg_demo_shop_remove(folder);
+    return succeeded;
+}
+
 static bool tell(const chapter *part, const char *folder, tg_writer *document, tg_error *err) {
     tg_sim_config server = tg_sim_defaults();
     server.port = 0;
@@ -169,11 +200,12 @@ static bool tell(const chapter *part, const char *folder, tg_writer *document, t
     if (document) {
         tg_put_object(document, NULL);
         tg_put_text(document, "name", part->name);
-    } else if (!part->is_hedged) {
+    } else if (part->through == DIRECT) {
         introduce(part, "", tg_sim_url(sim));
     }
-    bool succeeded = part->is_hedged ? bench_hedged(part, sim, &server, folder, document, err)
-                                     : bench(part, tg_sim_url(sim), folder, document, err);
+    bool succeeded = part->through == HEDGED        ? bench_hedged(part, sim, &server, folder, document, err)
+                     : part->through == RECOMMENDER ? bench_shop(part, sim, folder, document, err)
+                                                    : bench(part, tg_sim_url(sim), folder, document, err);
     if (document) tg_put_object_end(document);
     tg_sim_stop(sim);
     return succeeded;

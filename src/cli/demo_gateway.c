@@ -14,7 +14,7 @@ bool tg_demo_gateway_start(tg_demo_gateway *demo, const tg_sim *first, tg_sim_co
     tg_buf_printf(&demo->log_path, "%s/log", folder);
     const char *urls[] = {tg_sim_url(first), tg_sim_url(demo->twin)};
     tg_gateway_flags flags = {.upstreams = {.items = urls, .count = TG_COUNT(urls)},
-                              .listen = "127.0.0.1:0",
+                              .is_private = true,
                               .hedge = TG_DEMO_HEDGE,
                               .log = tg_buf_str(&demo->log_path)};
     tg_gateway_config *config = tg_gateway_config_load(&flags, err);

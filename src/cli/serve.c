@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "gateway/gateway.h"
+#include "recommend/service.h"
 
 typedef struct {
     tg_gateway_flags flags;
@@ -164,7 +165,8 @@ static bool serve(tg_gateway_config *config, const tg_gateway_flags *flags, cons
 
 static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) {
     (void)arguments;
-    const serve_settings *settings = untyped;
+    serve_settings *settings = untyped;
+    settings->flags.extension = &tg_recommend_extension;
     tg_gateway_config *config = tg_gateway_config_load(&settings->flags, err);
     tg_span_settings *spans = config ? load_span_settings(config) : NULL;
     bool fine =

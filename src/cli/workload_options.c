@@ -119,7 +119,8 @@ static void note_what_files_imply(const tg_workload *workload) {
 static bool open_files(const tg_workload_settings *settings, tg_workload_files *files, tg_error *err) {
     tg_notes notes = {0};
     if (settings->dataset)
-        files->dataset = tg_dataset_open(settings->dataset, settings->shuffle, (uint64_t)settings->seed, &notes, err);
+        files->dataset = (settings->for_recommender ? tg_dataset_open_sessions : tg_dataset_open)(
+            settings->dataset, settings->shuffle, (uint64_t)settings->seed, &notes, err);
     if (settings->trace) files->trace = tg_trace_open(settings->trace, &notes, err);
     bool opened = (!settings->dataset || files->dataset) && (!settings->trace || files->trace);
     for (size_t i = 0; opened && i < notes.count; i++) tg_output_remark("note", "%s", notes.items[i]);

@@ -10,6 +10,7 @@ typedef struct {
     int64_t prefix_tokens, seed, salt;
     int cache;
     bool no_stream, exact_output, shuffle, cache_control;
+    bool for_recommender; /* no flag of its own: the dataset then holds sessions */
 } tg_workload_settings;
 
 extern const tg_option tg_workload_options[];

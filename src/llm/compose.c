@@ -4,6 +4,7 @@
 enum { TEMPLATE_TOKENS = 5 };
 
 static int64_t estimate_input(const tg_dialect *dialect, const tg_request *request) {
+    if (dialect->takes_sessions) return TG_UNKNOWN;
     if (request->input_tokens > 0) return request->input_tokens;
     int64_t tokens = 0;
     bool has_roles = dialect->takes_images;
@@ -23,7 +24,7 @@ static int64_t token_limit(const tg_dialect *dialect, const tg_body *body, int64
 
 static void write_body(const tg_endpoint *endpoint, tg_request request, tg_body *body, tg_buf *out, tg_asked *asked) {
     const tg_dialect *dialect = endpoint->dialect;
-    tg_body_begin(body, out, request.own_body, endpoint->extra_body);
+    tg_body_begin(body, out, dialect->takes_sessions ? TG_LIT("") : request.own_body, endpoint->extra_body);
     if (!tg_body_wants(body, "stream")) request.stream = TG_KEY_IS(tg_body_override(body, "stream"), "true");
     asked->stream = request.stream = dialect->generates && request.stream;
     asked->max_tokens = request.max_tokens =

@@ -6,6 +6,7 @@
 #include "base/secret.h"
 #include "base/text.h"
 #include "llm/key.h"
+#include "llm/recommend.h"
 #include "llm/site.h"
 #include "net/http_parser.h"
 
@@ -150,9 +151,20 @@ static bool set_custom_api(tg_endpoint *endpoint, const tg_endpoint_settings *se
                    "--body-template has {{model}}, but no model is named");
 }
 
+bool tg_endpoint_is_recommender(const tg_endpoint_settings *settings) {
+    if (settings->api) return strcmp(settings->api, tg_recommend_dialect.name) == 0;
+    tg_slice rest = tg_slice_of(settings->url), path;
+    tg_slice_cut(&rest, '?', &path);
+    return tg_slice_ends(path, TG_LIT("/v1/recommend"));
+}
+
 static bool set_api(tg_endpoint *endpoint, const tg_endpoint_settings *settings, tg_error *err) {
     if (settings->api && strcmp(settings->api, "custom") == 0) return set_custom_api(endpoint, settings, err);
     endpoint->dialect = settings->api ? tg_dialect_named(settings->api) : NULL;
+    if (tg_endpoint_is_recommender(settings)) {
+        endpoint->dialect = &tg_recommend_dialect;
+        if (!settings->model) endpoint->target.model = "";
+    }
     if (endpoint->dialect || !settings->api) {
         const char *flag = tg_custom_flag_given(&settings->custom);
         return !flag || tg_fail(err, TG_ERR_USAGE, "add --api custom, or leave it out",
@@ -160,6 +172,7 @@ static bool set_api(tg_endpoint *endpoint, const tg_endpoint_settings *settings,
     }
     tg_nearest nearest = {.typed = tg_slice_of(settings->api)};
     tg_nearest_offer(&nearest, "custom");
+    tg_nearest_offer(&nearest, tg_recommend_dialect.name);
     for (const tg_dialect *const *row = tg_dialects; *row; row++) tg_nearest_offer(&nearest, (*row)->name);
     tg_error_set(err, TG_ERR_USAGE, "use " TG_API_NAMES, "--api: \"%s\" is not an API that Tailgate knows",
                  settings->api);

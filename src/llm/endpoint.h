@@ -6,7 +6,7 @@
 #include "llm/custom.h"
 #include "net/origin.h"
 
-#define TG_API_NAMES "chat, completions, responses, messages, embeddings, rerank or custom"
+#define TG_API_NAMES "chat, completions, responses, messages, embeddings, rerank, recommend or custom"
 
 /* All borrowed, for as long as the endpoint lives. */
 typedef struct {
@@ -59,6 +59,9 @@ typedef struct {
 /* Checks the settings and sends nothing. Call tg_endpoint_deinit whatever the result. */
 bool tg_endpoint_init(tg_endpoint *endpoint, const tg_endpoint_settings *settings, tg_error *err);
 void tg_endpoint_deinit(tg_endpoint *endpoint);
+
+/* Whether the settings name a recommender, by their API or by their URL. */
+bool tg_endpoint_is_recommender(const tg_endpoint_settings *settings);
 
 /* Whether --milestone declares this name. */
 bool tg_endpoint_has_milestone(const tg_endpoint *endpoint, tg_slice name);

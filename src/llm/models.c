@@ -109,6 +109,9 @@ void tg_explain_refusal(tg_endpoint *endpoint, int64_t status, const char *messa
         tg_explain_unreachable(&endpoint->origin, TG_NET_CONNECT, TG_PROXY_WANTS_CREDENTIALS, err);
     else if (status / 100 == 3)
         tg_error_advise(err, "redirects are not followed: give the final address as --url");
+    else if (endpoint->dialect->takes_sessions)
+        tg_error_advise(err, status == 404 ? "check --url, and that the gateway's configuration has a recommend section"
+                                           : "correct that field in --dataset or --extra-body");
     else if (endpoint->custom)
         tg_error_advise(err, "check --url and --body-template; the body goes by POST to exactly that address");
     else if (status == 404 || status == 405 || status == 501)

@@ -69,7 +69,7 @@ static void settle_tokens(tg_reply *reply) {
     if (!has_usage && timings->output > 0) {
         record->tokens = *timings;
         record->token_source = TG_TOKENS_TIMINGS;
-    } else if (!has_usage && came_whole(record)) {
+    } else if (!has_usage && came_whole(record) && !reply->dialect->takes_sessions) {
         estimate_tokens(reply);
     } else if (has_usage || usage->input > 0) {
         record->token_source = TG_TOKENS_USAGE;
@@ -169,6 +169,8 @@ static void complete(tg_reply *reply, int64_t at_ns) {
     else if (tg_record_hit_token_limit(reply->record))
         tg_reply_fail(reply, TG_FAULT_EMPTY, "the token limit was reached before any output; raise --output-tokens",
                       at_ns);
+    else if (reply->dialect->takes_sessions)
+        tg_reply_fail(reply, TG_FAULT_EMPTY, "the reply holds no ranked_items", at_ns);
     else if (reply->dialect->custom)
         tg_reply_fail(reply, TG_FAULT_EMPTY, "the reply holds no text; check --text-pointer and --text-event", at_ns);
     else

@@ -85,6 +85,16 @@ static void add_wait_tile(const tg_tally *tally, tg_metric_id id, tg_buf *out) {
     tg_page_tile(out, name.text, tg_show_ms(tg_histogram_percentile(values, rank)).text, remark.text);
 }
 
+static void add_served_tile(const tg_tally *tally, tg_buf *out) {
+    const tg_served_tally *served = &tally->served;
+    if (!served->total) return;
+    tg_buf shares = {0};
+    tg_add_served_shares(tally, &shares);
+    tg_page_tile(out, "Ranked by the model",
+                 tg_show_percent((double)served->by[TG_SERVED_LLM] / (double)served->total).text, tg_buf_str(&shares));
+    tg_buf_deinit(&shares);
+}
+
 static void add_tiles(const tg_tally *tally, tg_buf *out) {
     if (!tally->total) return;
     double seconds = tg_tally_seconds(tally);
@@ -97,6 +107,7 @@ static void add_tiles(const tg_tally *tally, tg_buf *out) {
     tg_page_tile(out, "Failed", tg_show_count(tg_tally_failed(tally)).text, share.text);
     add_wait_tile(tally, TG_TTFT, out);
     add_wait_tile(tally, TG_E2E, out);
+    add_served_tile(tally, out);
     if (tally->outcomes[TG_OK] && !isnan(seconds)) {
         tg_phrase remark = tg_words("%s output tokens/s", tg_show_number((double)tally->tokens.output / seconds).text);
         tg_page_tile(out, "Ok requests/s", tg_show_number((double)tally->outcomes[TG_OK] / seconds).text,
@@ -146,6 +157,8 @@ static void add_percentile_table(const tg_tally *tally, tg_buf *out) {
                              tg_metrics[i].is_speed);
     for (size_t i = 0; i < tally->milestone_count; i++)
         add_distribution(&self, tally->milestones[i].name, "Milestone", &tally->milestones[i].ms, false);
+    for (size_t i = 0; i < TG_PIPELINE_STEPS; i++)
+        add_distribution(&self, tg_pipeline_step_names[i], "The recommender’s step", &tally->served.steps_ms[i], false);
     add_distribution(&self, "connect", "Opening a connection", &tally->connect_ms[TG_CONNECT], false);
     add_distribution(&self, "cold", "First answer after a restart", &tally->cold.first_answer_ms, false);
     end_table(&self, tg_tally_failed(tally) ? "Times are of the ok requests: those that failed are left out."

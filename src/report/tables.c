@@ -79,6 +79,8 @@ void tg_write_percentile_table(const tg_tally *tally, const tg_style *style, tg_
             add_distribution(&self, tg_metrics[i].name, &tally->metrics[i], tg_metrics[i].is_speed);
     for (size_t i = 0; i < tally->milestone_count; i++)
         add_distribution(&self, tally->milestones[i].name, &tally->milestones[i].ms, false);
+    for (size_t i = 0; i < TG_PIPELINE_STEPS; i++)
+        add_distribution(&self, tg_pipeline_step_names[i], &tally->served.steps_ms[i], false);
     /* The parts are worth their rows only where connecting is the rule. */
     size_t parts = tally->connect_ms[TG_CONNECT].count == tally->total ? TG_CONNECT_PARTS : 1;
     for (size_t i = 0; i < parts; i++) add_distribution(&self, tg_connect_part_names[i], &tally->connect_ms[i], false);

@@ -45,6 +45,16 @@ static void served_model(const tg_tally *tally, tg_buf *out) {
         tg_buf_printf(out, "the first reply came from %s, not the model asked for", tally->served_model);
 }
 
+void tg_add_served_shares(const tg_tally *tally, tg_buf *out) {
+    const tg_served_tally *served = &tally->served;
+    for (size_t i = TG_SERVED_LLM; served->total && i < TG_SERVED_COUNT; i++)
+        tg_buf_printf(out, "%s%s %s", i == TG_SERVED_LLM ? "" : ", ", tg_served_by_names[i],
+                      tg_show_percent((double)served->by[i] / (double)served->total).text);
+    for (size_t i = 0; i < served->why_count; i++)
+        tg_buf_printf(out, "%s%s %s%s", i ? ", " : " (", tg_show_count(served->whys[i].count).text,
+                      served->whys[i].word, i + 1 == served->why_count ? ")" : "");
+}
+
 static void throughput(const tg_tally *tally, tg_buf *out) {
     double seconds = tg_tally_seconds(tally);
     if (!tally->outcomes[TG_OK] || isnan(seconds)) return;
@@ -116,8 +126,9 @@ static void write_facts(const tg_tally *tally, const tg_style *style, tg_buf *ou
     static const struct {
         const char *label;
         fact *write;
-    } facts[] = {{"Model", served_model}, {"Requests", outcomes}, {"Throughput", throughput}, {"Tokens", tokens},
-                 {"Cost", cost},          {"", cost_by_cache},    {"Cold start", cold_start}};
+    } facts[] = {{"Model", served_model},    {"Requests", outcomes},    {"Served by", tg_add_served_shares},
+                 {"Throughput", throughput}, {"Tokens", tokens},        {"Cost", cost},
+                 {"", cost_by_cache},        {"Cold start", cold_start}};
     tg_buf text = {0};
     for (size_t i = 0; i < sizeof facts / sizeof *facts; i++) {
         facts[i].write(tally, &text);

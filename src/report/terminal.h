@@ -12,3 +12,5 @@ void tg_add_cost(double amount, tg_buf *out);
 /* One line of a server's or a user's text, made safe and folded to 80 columns. The first line is `indent` in already.
  */
 void tg_add_folded(tg_slice text, int indent, tg_buf *out);
+/* Who made a recommender's rankings, and why not the model. Nothing for another kind of run. */
+void tg_add_served_shares(const tg_tally *tally, tg_buf *out);

@@ -118,6 +118,32 @@ static void put_cost(tg_writer *writer, const tg_tally *tally) {
     tg_put_object_end(writer);
 }
 
+static void put_closed_distribution(tg_writer *writer, const char *key, const tg_histogram *values) {
+    put_distribution(writer, key, values);
+    tg_put_object_end(writer);
+}
+
+static void put_served(tg_writer *writer, const tg_served_tally *served) {
+    if (!served->total) return;
+    tg_put_object(writer, "recommend");
+    tg_put_object(writer, "served_by");
+    for (size_t i = TG_SERVED_LLM; i < TG_SERVED_COUNT; i++) tg_put_int(writer, tg_served_by_names[i], served->by[i]);
+    tg_put_object_end(writer);
+    tg_put_number(writer, "llm_served_rate",
+                  ratio((double)served->by[TG_SERVED_LLM], served->total - served->by[TG_SERVED_CACHE]));
+    tg_put_object(writer, "why");
+    for (size_t i = 0; i < served->why_count; i++) {
+        tg_put_key(writer, tg_slice_of(served->whys[i].word));
+        tg_put_int(writer, NULL, served->whys[i].count);
+    }
+    tg_put_object_end(writer);
+    tg_put_object(writer, "timings_ms");
+    for (size_t i = 0; i < TG_PIPELINE_STEPS; i++)
+        put_closed_distribution(writer, tg_pipeline_step_names[i], &served->steps_ms[i]);
+    tg_put_object_end(writer);
+    tg_put_object_end(writer);
+}
+
 void tg_put_figures(tg_writer *writer, const tg_tally *tally) {
     put_window(writer, tally);
     put_outcomes(writer, tally);
@@ -126,6 +152,7 @@ void tg_put_figures(tg_writer *writer, const tg_tally *tally) {
     put_milestones(writer, tally);
     put_cache(writer, &tally->prompts);
     put_cost(writer, tally);
+    put_served(writer, &tally->served);
 }
 
 static void put_groups(tg_writer *writer, const tg_tally *tally) {
@@ -138,11 +165,6 @@ static void put_groups(tg_writer *writer, const tg_tally *tally) {
         tg_put_object_end(writer);
     }
     tg_put_array_end(writer);
-}
-
-static void put_closed_distribution(tg_writer *writer, const char *key, const tg_histogram *values) {
-    put_distribution(writer, key, values);
-    tg_put_object_end(writer);
 }
 
 static void put_connections(tg_writer *writer, const tg_tally *tally) {

@@ -27,6 +27,7 @@ void tg_tally_init(tg_tally *tally, const tg_rules *rules) {
 
 void tg_tally_deinit(tg_tally *tally) {
     for (size_t i = 0; i < TG_METRIC_COUNT; i++) tg_histogram_deinit(&tally->metrics[i]);
+    for (size_t i = 0; i < TG_PIPELINE_STEPS; i++) tg_histogram_deinit(&tally->served.steps_ms[i]);
     for (size_t i = 0; i < TG_CONNECT_PARTS; i++) tg_histogram_deinit(&tally->connect_ms[i]);
     for (size_t i = 0; i < tally->milestone_count; i++) tg_histogram_deinit(&tally->milestones[i].ms);
     free(tally->milestones);
@@ -114,6 +115,24 @@ static void note_served_model(tg_tally *tally, const tg_record *record) {
     tg_buf_deinit(&name);
 }
 
+static void add_span(tg_histogram *values_ms, int64_t ns) {
+    if (ns >= 0) tg_histogram_add(values_ms, tg_ns_to_ms(ns));
+}
+
+static void add_served(tg_served_tally *served, const tg_record *record) {
+    served->total++;
+    served->by[record->served_by]++;
+    for (size_t i = 0; i < TG_PIPELINE_STEPS; i++) add_span(&served->steps_ms[i], record->step_ns[i]);
+    if (!record->served_why.len) return;
+    char word[sizeof served->whys->word];
+    tg_safe_copy(tg_buf_slice(&record->served_why), word, sizeof word);
+    size_t place = 0;
+    while (place < served->why_count && strcmp(served->whys[place].word, word) != 0) place++;
+    if (place == TG_MOST_WHYS) return;
+    if (place == served->why_count) memcpy(served->whys[served->why_count++].word, word, sizeof word);
+    served->whys[place].count++;
+}
+
 static void add_ok(tg_tally *tally, const tg_record *record) {
     if (tally->outcomes[TG_OK] == 1) note_served_model(tally, record);
     for (size_t i = 0; i < TG_METRIC_COUNT; i++) {
@@ -131,6 +150,7 @@ static void add_ok(tg_tally *tally, const tg_record *record) {
     }
     add_tokens(tally, record);
     add_prompt(&tally->prompts, record);
+    if (record->served_by) add_served(&tally->served, record);
     if (record->milestones.len) add_milestones(tally, record);
 }
 
@@ -155,10 +175,6 @@ static void add_fault(tg_fault_tally *fault, const tg_record *record) {
     if (fault->count++) return;
     fault->status = record->status;
     tg_safe_copy(tg_buf_slice(&record->error_message), fault->message, sizeof fault->message);
-}
-
-static void add_span(tg_histogram *values_ms, int64_t ns) {
-    if (ns >= 0) tg_histogram_add(values_ms, tg_ns_to_ms(ns));
 }
 
 static void add_cost(tg_cost_tally *cost, const tg_record *record) {

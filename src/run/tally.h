@@ -43,6 +43,19 @@ typedef struct {
     tg_histogram ms;
 } tg_milestone_tally;
 
+enum { TG_MOST_WHYS = 12 };
+
+/* Who made a recommender's rankings, and how long its steps took where they ran. */
+typedef struct {
+    int64_t total, by[TG_SERVED_COUNT];
+    struct {
+        char word[32];
+        int64_t count;
+    } whys[TG_MOST_WHYS]; /* of the fallbacks, and of the model's replies that were repaired or cut short */
+    size_t why_count;
+    tg_histogram steps_ms[TG_PIPELINE_STEPS];
+} tg_served_tally;
+
 /* The connections that were opened for a request: the whole time, and its parts. */
 enum { TG_CONNECT, TG_DNS, TG_TCP, TG_TLS, TG_CONNECT_PARTS };
 extern const char *const tg_connect_part_names[TG_CONNECT_PARTS];
@@ -69,6 +82,7 @@ typedef struct {
     size_t milestone_count, milestone_capacity;
     char served_model[96]; /* what the first reply called its model, unless that began with the name asked for */
     tg_prompt_tally prompts;
+    tg_served_tally served;
     double decode_ms, decode_tokens;
     tg_usage tokens;
     int64_t token_sources[TG_TOKEN_SOURCE_COUNT];

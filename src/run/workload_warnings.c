@@ -66,12 +66,31 @@ static void cost_limit(const tg_tally *tally, const tg_manifest *manifest, tg_bu
                   count(tally->total).text);
 }
 
+static void model_unused(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
+    (void)manifest;
+    const tg_served_tally *served = &tally->served;
+    int64_t asked = served->total - served->by[TG_SERVED_CACHE];
+    if (served->by[TG_SERVED_LLM] * 2 >= asked) return;
+    if (served->by[TG_SERVED_LLM])
+        tg_buf_printf(message, "The model made only %s of %s rankings, so these times are mostly a fallback's.",
+                      count(served->by[TG_SERVED_LLM]).text, count(asked).text);
+    else
+        tg_buf_printf(message, "The model made none of the %s rankings, so these times are not a model's.",
+                      count(asked).text);
+    tg_buf_add_str(message, " If it is meant to serve, hold it to that with --slo 'llm_served_rate>=90%'.");
+}
+
+static void results_cached(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
+    const tg_served_tally *served = &tally->served;
+    if (manifest->is_log || served->by[TG_SERVED_CACHE] * 10 <= served->total) return;
+    tg_buf_printf(message,
+                  "%s of %s rankings came from the result cache, which flatters the times. Use more distinct sessions, "
+                  "or set cache: off under recommend.",
+                  count(served->by[TG_SERVED_CACHE]).text, count(served->total).text);
+}
+
 const tg_warning_check tg_workload_checks[] = {
-    {"cost_limit", cost_limit},
-    {"input_length", input_length},
-    {"prompt_reuse", prompt_reuse},
-    {"cache_miss", cache_miss},
-    {"cache_unknown", cache_unknown},
-    {"cold_start_failed", cold_start_failed},
-    {0},
+    {"model_unused", model_unused},   {"results_cached", results_cached},       {"cost_limit", cost_limit},
+    {"input_length", input_length},   {"prompt_reuse", prompt_reuse},           {"cache_miss", cache_miss},
+    {"cache_unknown", cache_unknown}, {"cold_start_failed", cold_start_failed}, {0},
 };

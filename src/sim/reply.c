@@ -33,6 +33,11 @@ static void add_token(tg_buf *out, const tg_sim_reply *reply, int64_t index, jso
     }
     const tg_json_answer *json = &reply->request->json;
     tg_slice text = tg_buf_slice(&json->text);
+    if (reply->request->is_ranking) {
+        text = tg_slice_after(text, (size_t)place * TG_RANKING_BYTES_PER_TOKEN);
+        add_json(index == reply->tokens - 1 ? text : tg_slice_first(text, TG_RANKING_BYTES_PER_TOKEN), out);
+        return;
+    }
     if (!place) add_json(tg_slice_first(text, json->words_at), out);
     if (json->words_at < text.len)
         add_word(out, place);

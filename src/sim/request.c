@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "sim/ranking.h"
 
 /* The name is repeated in every event of a stream. */
 enum { LONGEST_MODEL_NAME = 256 };
@@ -141,6 +142,11 @@ bool tg_sim_choose_answer(tg_sim_request *request, tg_slice format, tg_sim_probl
     tg_slice tool = name.len || calls ? find_tool(tools, name) : TG_LIT("");
     if (name.len && !tool.len) return tg_sim_reject(problem, "tool_choice", "tool_choice names none of the tools");
     tg_json_unescape(name_of_tool(tool), &request->tool_name);
+    request->is_ranking = tg_sim_answer_ranking(request->fields.messages, &request->json.text);
+    if (request->is_ranking) {
+        request->answer = tool.len ? TG_ANSWER_TOOL_CALL : TG_ANSWER_JSON;
+        return true;
+    }
     if (tool.len) return answer_in_json(request, TG_ANSWER_TOOL_CALL, schema_of_tool(tool), problem);
     if (!tg_slice_starts(tg_value_text(tg_member(format, "type")), TG_LIT("json"))) return true;
     return answer_in_json(request, TG_ANSWER_JSON, inner_member(format, "json_schema", "schema"), problem);

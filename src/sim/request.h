@@ -28,6 +28,8 @@ typedef struct {
 
 typedef enum { TG_ANSWER_TEXT, TG_ANSWER_JSON, TG_ANSWER_TOOL_CALL } tg_answer_kind;
 
+enum { TG_RANKING_BYTES_PER_TOKEN = 3 };
+
 /* Borrows from the body. */
 typedef struct {
     tg_sim_fields fields;
@@ -38,6 +40,7 @@ typedef struct {
     bool stream, streams_usage;
     tg_answer_kind answer;
     tg_json_answer json; /* unless the answer is text */
+    bool is_ranking;     /* then `json` has no room for words, and the reply is only as long as it */
     tg_buf tool_name;
     int64_t dimensions; /* of embeddings */
     int64_t top_n;      /* of a reranking */

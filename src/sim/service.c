@@ -172,6 +172,9 @@ static void plan_call(sim_call *call, int64_t number, int64_t arrived_at_ns) {
     const tg_sim_request *request = &call->request;
     int64_t reasoning_tokens = request->never_reasons ? 0 : config->reasoning_tokens;
     int64_t tokens = request->max_tokens == TG_UNKNOWN ? reasoning_tokens + config->output_tokens : request->max_tokens;
+    if (request->is_ranking)
+        tokens =
+            tg_min(tokens, reasoning_tokens + (int64_t)(request->json.text.len - 1) / TG_RANKING_BYTES_PER_TOKEN + 1);
     call->reply = (tg_sim_reply){.request = request,
                                  .truth = &call->job.truth,
                                  .number = number,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/numbers.h"
 #include "base/random.h"
 #include "llm/tokens.h"
 #include "workload/dataset_store.h"
@@ -111,11 +112,19 @@ static bool count_repeats(tg_dataset *dataset, tg_error *err) {
     return true;
 }
 
-tg_dataset *tg_dataset_open(const char *path, bool shuffle, uint64_t seed, tg_notes *notes, tg_error *err) {
+void tg_dataset_add_session(tg_dataset *dataset, tg_slice body, int64_t line) {
+    tg_dataset_add_message(dataset, TG_ROLE_USER, TG_LIT(""));
+    dataset->draft.fingerprint = mix_in(0, body);
+    tg_dataset_end_turn(dataset, (tg_turn){.max_tokens = TG_UNKNOWN, .delay_ns = TG_UNKNOWN, .own_body = body});
+    tg_dataset_end_sample(dataset, TG_LIT(""), line);
+}
+
+static tg_dataset *open_with(tg_dataset_loader *load, const char *path, bool shuffle, uint64_t seed, tg_notes *notes,
+                             tg_error *err) {
     tg_dataset *dataset = TG_NEW(tg_dataset);
     dataset->shuffle = shuffle;
     dataset->seed = seed;
-    bool valid = tg_dataset_load(dataset, path, notes, err) && tg_spool_check(&dataset->samples, err) &&
+    bool valid = load(dataset, path, notes, err) && tg_spool_check(&dataset->samples, err) &&
                  tg_spool_check(&dataset->ends, err) && count_repeats(dataset, err);
     tg_buf_deinit(&dataset->draft.bytes);
     if (valid && !dataset->facts.samples)
@@ -123,6 +132,14 @@ tg_dataset *tg_dataset_open(const char *path, bool shuffle, uint64_t seed, tg_no
     if (valid) return dataset;
     tg_dataset_free(dataset);
     return NULL;
+}
+
+tg_dataset *tg_dataset_open(const char *path, bool shuffle, uint64_t seed, tg_notes *notes, tg_error *err) {
+    return open_with(tg_dataset_load, path, shuffle, seed, notes, err);
+}
+
+tg_dataset *tg_dataset_open_sessions(const char *path, bool shuffle, uint64_t seed, tg_notes *notes, tg_error *err) {
+    return open_with(tg_dataset_load_sessions, path, shuffle, seed, notes, err);
 }
 
 void tg_dataset_free(tg_dataset *dataset) {

@@ -49,6 +49,8 @@ typedef struct {
 
 /* Release with tg_dataset_free. With `shuffle`, the seed decides which sample has which index. */
 tg_dataset *tg_dataset_open(const char *path, bool shuffle, uint64_t seed, tg_notes *notes, tg_error *err);
+/* The same for a recommender's tasks. Each is one turn, whose own_body holds the task's request fields. */
+tg_dataset *tg_dataset_open_sessions(const char *path, bool shuffle, uint64_t seed, tg_notes *notes, tg_error *err);
 void tg_dataset_free(tg_dataset *dataset);
 
 int64_t tg_dataset_count(const tg_dataset *dataset);

@@ -453,8 +453,10 @@ static bool read_row(reader *from, const tg_field *fields, const char **format, 
     if (is_list(&fields[PROMPT]) && tg_json_find(tg_slice_after(fields[PROMPT].json, 1), TG_LIT("role")).len)
         return read_messages(from, fields, PROMPT, err);
     if (has_prompt) return read_prompt(from, fields, err);
-    return tg_fail(err, TG_ERR_USAGE, "name the prompt \"prompt\"; a file of arrival times goes to --trace",
-                   "this object has no \"prompt\", \"text\", \"messages\", \"conversations\", \"turns\" or \"body\"");
+    return tg_fail(
+        err, TG_ERR_USAGE,
+        "name the prompt \"prompt\"; a file of arrival times goes to --trace, and sessions need --api recommend",
+        "this object has no \"prompt\", \"text\", \"messages\", \"conversations\", \"turns\" or \"body\"");
 }
 
 static void end_sample(reader *from, int64_t line) {

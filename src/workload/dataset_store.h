@@ -29,5 +29,9 @@ void tg_dataset_end_turn(tg_dataset *dataset, tg_turn turn);
 /* Forgets messages after the last turn. False when no turn was ended, and then there is no sample. */
 bool tg_dataset_end_sample(tg_dataset *dataset, tg_slice model, int64_t line);
 
+/* A whole sample: a recommender's request. */
+void tg_dataset_add_session(tg_dataset *dataset, tg_slice body, int64_t line);
+
 /* Adds the samples of a file, and sets the format and the API path. */
-bool tg_dataset_load(tg_dataset *dataset, const char *path, tg_notes *notes, tg_error *err);
+typedef bool tg_dataset_loader(tg_dataset *dataset, const char *path, tg_notes *notes, tg_error *err);
+tg_dataset_loader tg_dataset_load, tg_dataset_load_sessions;

@@ -1,0 +1,119 @@
+#include "cli/recommend_view.h"
+
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "llm/dialect.h"
+#include "report/style.h"
+
+static tg_slice member(tg_slice object, const char *key) { return tg_json_find(object, tg_slice_of(key)); }
+
+/* Line by line, without control codes. */
+static void add_lines(tg_slice string, const char *indent, tg_buf *out) {
+    tg_buf text = {0};
+    tg_json_unescape(tg_unquoted(string), &text);
+    for (tg_slice rest = tg_buf_slice(&text), line; rest.len;) {
+        tg_slice_cut(&rest, '\n', &line);
+        tg_buf_add_str(out, indent);
+        tg_text_add_printable(out, line);
+        tg_buf_add_char(out, '\n');
+    }
+    tg_buf_deinit(&text);
+}
+
+static tg_json items_of(tg_slice array) {
+    tg_json json = tg_json_over(tg_slice_starts(array, TG_LIT("[")) ? array : TG_LIT("[]"));
+    tg_json_array(&json);
+    return json;
+}
+
+static tg_slice next_item(tg_json *items) { return tg_json_item(items) ? tg_json_skip(items) : TG_LIT(""); }
+
+static void add_message(tg_slice message, const tg_style *style, tg_buf *out) {
+    tg_slice content = member(message, "content");
+    tg_buf_printf(out, "  %s%.*s:%s\n", style->dim, TG_SLICE_ARG(tg_unquoted(member(message, "role"))), style->plain);
+    add_lines(content, "    ", out);
+    for (tg_json parts = items_of(content); tg_json_item(&parts);) {
+        tg_slice part = tg_json_skip(&parts), url = member(member(part, "image_url"), "url");
+        add_lines(member(part, "text"), "    ", out);
+        add_lines(tg_slice_starts(url, TG_LIT("\"data:")) ? TG_LIT("\"data:...\"") : url, "      image: ", out);
+    }
+}
+
+static void add_prompt(tg_slice prompt, const tg_record *record, const tg_style *style, tg_buf *out) {
+    tg_buf_printf(out, "%sPrompt%s%s\n", style->bold, record->step_ns[TG_INFER] < 0 ? " (not sent)" : "", style->plain);
+    for (tg_json messages = items_of(member(prompt, "messages")); tg_json_item(&messages);)
+        add_message(tg_json_skip(&messages), style, out);
+    add_lines(member(prompt, "query"), "  query: ", out);
+    for (tg_json documents = items_of(member(prompt, "documents")); tg_json_item(&documents);)
+        add_lines(tg_json_skip(&documents), "  - ", out);
+    tg_buf_add_char(out, '\n');
+}
+
+static void add_section(const char *title, tg_slice string, const tg_style *style, tg_buf *out) {
+    if (!string.len) return;
+    tg_buf_printf(out, "%s%s%s\n", style->bold, title, style->plain);
+    add_lines(string, "  ", out);
+    tg_buf_add_char(out, '\n');
+}
+
+static void add_ranking(tg_slice reply, const tg_index *index, const tg_style *style, tg_buf *out) {
+    tg_json scores = items_of(member(reply, "scores")), reasons = items_of(member(reply, "reasons"));
+    bool has_reasons = member(reply, "reasons").len;
+    tg_buf id = {0};
+    int place = 0;
+    tg_buf_printf(out, "%sRanking%s\n%s     score  item%s\n", style->bold, style->plain, style->dim, style->plain);
+    for (tg_json items = items_of(member(reply, "ranked_items")); tg_json_item(&items); id.len = 0) {
+        tg_json_unescape(tg_unquoted(tg_json_skip(&items)), &id);
+        tg_buf_printf(out, "%3d. %5d  ", ++place, (int)tg_count_in(next_item(&scores)));
+        tg_text_add_printable(out, tg_buf_slice(&id));
+        tg_buf_printf(out, "%*s", (int)tg_max(10 - (int64_t)id.len, 2), "");
+        uint32_t item = tg_index_find(index, tg_buf_slice(&id));
+        if (item != TG_NO_ITEM) tg_text_add_printable(out, tg_index_title(index, item));
+        tg_buf_add_char(out, '\n');
+        if (has_reasons) add_lines(next_item(&reasons), "                      ", out);
+    }
+    if (!place) tg_buf_add_str(out, "  No item is left to choose from.\n");
+    tg_buf_deinit(&id);
+}
+
+static const char *meaning_of(tg_slice why) {
+    static const char *const meanings[][2] = {
+        {"no_route", "no model is configured"},
+        {"nothing_to_rank", "there is nothing for the model to compare"},
+        {"no_time", "no time was left to ask the model; try a longer --deadline"},
+        {"deadline", "the model had not answered in time; try a longer --deadline"},
+        {"model_error", "the call to the model failed"},
+        {"no_ranking", "the model's reply holds no ranking"},
+        {"cut_short", "its reply was cut short, and the finished part is used"},
+        {"repaired", "labels that it invented or repeated were dropped"},
+    };
+    for (size_t i = 0; i < TG_COUNT(meanings); i++)
+        if (tg_slice_eq(why, tg_slice_of(meanings[i][0]))) return meanings[i][1];
+    return NULL;
+}
+
+static void add_verdict(const tg_record *record, tg_buf *out) {
+    const char *meaning = meaning_of(tg_buf_slice(&record->served_why));
+    tg_buf_printf(out, "\nServed by %s%s%s%s.\n", tg_served_by_names[record->served_by],
+                  record->simulated ? " (the model is SIMULATED)" : "", meaning ? ": " : "", meaning ? meaning : "");
+    for (size_t i = 0; i < TG_PIPELINE_STEPS; i++)
+        if (record->step_ns[i] >= 0)
+            tg_buf_printf(out, "%s%s %s", i ? ", " : "", tg_pipeline_step_names[i],
+                          tg_show_ms(tg_ns_to_ms(record->step_ns[i])).text);
+    tg_buf_add_char(out, '\n');
+}
+
+void tg_write_recommendation(const tg_record *record, const tg_index *index, tg_buf *out) {
+    tg_style style = tg_style_of(STDOUT_FILENO);
+    tg_slice reply = tg_buf_slice(&record->answer);
+    add_section("Retrieval went on without", member(reply, "lookup_error"), &style, out);
+    add_prompt(member(reply, "prompt"), record, &style, out);
+    add_section("The model's reply", member(reply, "model_reply"), &style, out);
+    add_section("The call's error", member(reply, "model_error"), &style, out);
+    add_ranking(reply, index, &style, out);
+    add_verdict(record, out);
+}

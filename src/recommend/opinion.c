@@ -1,0 +1,204 @@
+#include "recommend/opinion.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "llm/dialect.h"
+#include "recommend/prompt.h"
+
+/* Talk about the format may name the key before the real answer does. */
+enum { MOST_TRIES = 8 };
+
+static void clear(tg_opinion *opinion) {
+    opinion->count = 0;
+    opinion->invented = opinion->repeated = 0;
+    opinion->list_ended = opinion->cut_short = false;
+}
+
+static tg_pick *find_pick(tg_opinion *opinion, size_t place) {
+    for (size_t i = 0; i < opinion->count; i++)
+        if (opinion->picks[i].place == place) return &opinion->picks[i];
+    return NULL;
+}
+
+/* NULL if the entry is dropped. */
+static tg_pick *add_pick(tg_opinion *opinion, size_t place, size_t shown) {
+    if (place >= shown) {
+        opinion->invented++;
+    } else if (find_pick(opinion, place)) {
+        opinion->repeated++;
+    } else {
+        opinion->picks[opinion->count] = (tg_pick){.place = place};
+        return &opinion->picks[opinion->count++];
+    }
+    return NULL;
+}
+
+/* Leaves in *text what follows the first `part`. Without one it is false, and leaves nothing. */
+static bool skip_past(tg_slice *text, tg_slice part) {
+    const char *found = text->len ? memmem(text->ptr, text->len, part.ptr, part.len) : NULL;
+    *text = tg_slice_after(*text, found ? (size_t)(found - text->ptr) + part.len : text->len);
+    return found;
+}
+
+/* Moves to the array of the next member with this key, which is given with its quotes. */
+static bool skip_to_array(tg_slice *text, tg_slice key) {
+    while (skip_past(text, key)) {
+        tg_slice rest = tg_slice_trim(*text);
+        if (!tg_slice_starts(rest, TG_LIT(":"))) continue;
+        *text = tg_slice_trim(tg_slice_after(rest, 1));
+        if (tg_slice_starts(*text, TG_LIT("["))) return true;
+    }
+    return false;
+}
+
+/* Some templates open the thinking themselves, so only its end shows. */
+static tg_slice after_thinking(tg_slice text) {
+    tg_slice rest = text;
+    if (skip_past(&rest, TG_LIT("</think>"))) return rest;
+    return tg_slice_starts(tg_slice_trim(text), TG_LIT("<think>")) ? TG_LIT("") : text;
+}
+
+/* The ranking's entries, of which some were dropped. Scores and reasons go by the entry. */
+typedef struct {
+    tg_pick *picks[TG_MOST_SHOWN];
+    size_t count;
+} entries;
+
+static void read_labels(tg_opinion *opinion, tg_slice array, size_t shown, entries *listed) {
+    tg_json json = tg_json_over(array);
+    clear(opinion);
+    listed->count = 0;
+    for (tg_json_array(&json); tg_json_item(&json);) {
+        tg_slice label = tg_unquoted(tg_json_skip(&json));
+        if (json.failed) break;
+        tg_pick *pick = add_pick(opinion, tg_label_place(label), shown);
+        if (listed->count < TG_COUNT(listed->picks)) listed->picks[listed->count++] = pick;
+    }
+    opinion->list_ended = !json.failed;
+    opinion->cut_short = json.failed;
+}
+
+static void read_score(tg_pick *pick, tg_slice value) {
+    tg_json json = tg_json_over(value);
+    double score;
+    if (tg_json_number(&json, &score) && score >= 1 && score <= 10) pick->score = score;
+}
+
+static void read_reason(tg_pick *pick, tg_slice value) { pick->reason = tg_unquoted(value); }
+
+static void read_beside(tg_slice object, tg_slice key, const entries *listed, void (*read)(tg_pick *, tg_slice)) {
+    if (!skip_to_array(&object, key)) return;
+    tg_json json = tg_json_over(object);
+    tg_json_array(&json);
+    for (size_t i = 0; i < listed->count && tg_json_item(&json); i++) {
+        tg_slice value = tg_json_skip(&json);
+        bool may_be_half = json.at == json.end && !tg_unquoted(value).len; /* as the 1 of 10 is */
+        if (json.failed || may_be_half) return;
+        if (listed->picks[i]) read(listed->picks[i], value);
+    }
+}
+
+/* From the last brace before the array up to its partner, or else to the text's end. */
+static tg_slice object_around(tg_slice text, tg_slice array, bool *is_whole) {
+    const char *brace = memrchr(text.ptr, '{', (size_t)(array.ptr - text.ptr));
+    tg_slice rest = tg_slice_between(brace ? brace : array.ptr, text.ptr + text.len);
+    tg_json json = tg_json_over(rest);
+    tg_slice object = tg_json_skip(&json);
+    *is_whole = !json.failed;
+    return json.failed || !brace ? rest : object;
+}
+
+/* A list alone counts only where no word comes before it, or prose could be taken for a ranking. */
+static tg_slice without_fence(tg_slice text) {
+    text = tg_slice_trim(text);
+    if (tg_slice_starts(text, TG_LIT("```"))) skip_past(&text, TG_LIT("\n"));
+    return tg_slice_trim(text);
+}
+
+void tg_opinion_from_text(tg_opinion *opinion, tg_slice text, size_t shown) {
+    entries listed;
+    clear(opinion);
+    text = without_fence(after_thinking(text));
+    tg_slice array = text;
+    for (int i = 0; i < MOST_TRIES && skip_to_array(&array, TG_LIT("\"ranked_items\"")); i++) {
+        read_labels(opinion, array, shown, &listed);
+        if (!opinion->count) continue;
+        bool is_whole;
+        tg_slice object = object_around(text, array, &is_whole);
+        opinion->cut_short |= !is_whole;
+        read_beside(object, TG_LIT("\"scores\""), &listed, read_score);
+        read_beside(object, TG_LIT("\"reasons\""), &listed, read_reason);
+        return;
+    }
+    if (tg_slice_starts(text, TG_LIT("["))) read_labels(opinion, text, shown, &listed);
+}
+
+/* Equals stay in retrieval's order. */
+static int best_first(const void *a, const void *b) {
+    const tg_pick *left = a, *right = b;
+    if (left->score != right->score) return left->score > right->score ? -1 : 1;
+    return left->place < right->place ? -1 : 1;
+}
+
+/* Sorts picks whose scores are the server's own, and spreads those over 1 to 10. */
+static void order_by_score(tg_opinion *opinion, bool lowest_is_zero) {
+    opinion->list_ended = true;
+    if (!opinion->count) return;
+    qsort(opinion->picks, opinion->count, sizeof *opinion->picks, best_first);
+    double high = opinion->picks[0].score, low = lowest_is_zero ? 0 : opinion->picks[opinion->count - 1].score;
+    for (tg_pick *pick = opinion->picks; pick < opinion->picks + opinion->count; pick++)
+        pick->score = high > low && isfinite(high - low) ? 1 + 9 * ((pick->score - low) / (high - low)) : 0;
+}
+
+static tg_slice first_item(tg_slice array) {
+    tg_json json = tg_json_over(array);
+    return array.len && tg_json_array(&json) && tg_json_item(&json) ? tg_json_skip(&json) : TG_LIT("");
+}
+
+static bool read_number(tg_slice value, double *number) {
+    tg_json json = tg_json_over(value);
+    return value.len && tg_json_number(&json, number) && isfinite(*number);
+}
+
+/* "A" and " A" are two tokens for one label. Any other token is only something that the model might have said. */
+static void add_chance(tg_opinion *opinion, tg_slice entry, size_t shown) {
+    size_t place = tg_label_place(tg_unquoted(tg_json_find(entry, TG_LIT("token"))));
+    double logprob;
+    if (place >= shown || !read_number(tg_json_find(entry, TG_LIT("logprob")), &logprob)) return;
+    tg_pick *pick = find_pick(opinion, place);
+    if (!pick) pick = add_pick(opinion, place, shown);
+    pick->score += exp(fmin(logprob, 0));
+}
+
+void tg_opinion_from_logprobs(tg_opinion *opinion, tg_slice body, size_t shown) {
+    clear(opinion);
+    tg_slice choice = first_item(tg_json_find(body, TG_LIT("choices")));
+    tg_slice token = first_item(tg_json_find(tg_json_find(choice, TG_LIT("logprobs")), TG_LIT("content")));
+    tg_slice likeliest = tg_json_find(token, TG_LIT("top_logprobs"));
+    tg_json json = tg_json_over(likeliest);
+    for (bool is_array = likeliest.len && tg_json_array(&json); is_array && tg_json_item(&json);)
+        add_chance(opinion, tg_json_skip(&json), shown);
+    /* A server without logprobs still names the best one. */
+    size_t said = tg_label_place(tg_unquoted(tg_json_find(tg_json_find(choice, TG_LIT("message")), TG_LIT("content"))));
+    if (!opinion->count && said < TG_MOST_LABELS) add_pick(opinion, said, shown);
+    order_by_score(opinion, true);
+}
+
+void tg_opinion_from_rerank(tg_opinion *opinion, tg_slice body, size_t shown) {
+    enum { INDEX, RELEVANCE, SCORE, COUNT };
+    static const tg_slice keys[COUNT] = {TG_KEY("index"), TG_KEY("relevance_score"), TG_KEY("score")};
+    clear(opinion);
+    tg_slice results = tg_json_find(body, TG_LIT("results")), values[COUNT];
+    if (!results.len) results = tg_json_find(body, TG_LIT("data"));
+    tg_json json = tg_json_over(results.len ? results : body);
+    for (bool is_array = tg_json_array(&json); is_array && tg_json_item(&json);) {
+        tg_pick_members(&json, keys, values, COUNT);
+        int64_t place = tg_count_in(values[INDEX]);
+        double score = 0;
+        bool is_scored = read_number(values[values[RELEVANCE].len ? RELEVANCE : SCORE], &score);
+        tg_pick *pick = add_pick(opinion, is_scored && place >= 0 ? (size_t)place : shown, shown);
+        if (pick) pick->score = score;
+    }
+    order_by_score(opinion, false);
+}

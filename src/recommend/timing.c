@@ -1,0 +1,58 @@
+#include "recommend/timing.h"
+
+#include "base/clock.h"
+#include "base/numbers.h"
+
+enum { FEWEST_MISSES = 5, MISSES_PER_FIT = 4, SKIPS_PER_PROBE = 3, PROBES_PER_PATIENT_ONE = 4 };
+static const int64_t usual_margin_ns = 20 * TG_MS, reply_ns = 100 * TG_US;
+static const int64_t first_gap_ns = 250 * TG_MS, longest_gap_ns = 10 * TG_SECOND, patience_ns = 5 * TG_SECOND;
+
+int64_t tg_margin_ns(int64_t deadline_ns, int64_t set_ns, size_t open_requests) {
+    int64_t base_ns = set_ns ? set_ns : tg_min(usual_margin_ns, deadline_ns / 5);
+    return tg_min(base_ns + (int64_t)open_requests * reply_ns, deadline_ns / 2);
+}
+
+static bool is_hopeless(const tg_forecast *forecast, int64_t time_ns) {
+    int fits = 0, misses = 0;
+    for (size_t i = 0; i < forecast->count; i++) {
+        int64_t wait_ns = forecast->calls[i].wait_ns;
+        bool answered = forecast->calls[i].answered;
+        fits += answered && wait_ns <= time_ns;
+        /* Requests with one deadline still differ a little in the time that they have left. */
+        misses += answered ? wait_ns > time_ns : wait_ns >= time_ns / 4 * 3;
+    }
+    return misses >= FEWEST_MISSES && misses > MISSES_PER_FIT * fits;
+}
+
+/* On a quiet route every request would be a probe if time alone decided. */
+static bool probe_is_due(const tg_forecast *forecast, int64_t now_ns) {
+    int64_t idle_ns = now_ns - forecast->called_at_ns, gap_ns = first_gap_ns << tg_min(forecast->probes, 2);
+    return idle_ns >= (forecast->skipped >= SKIPS_PER_PROBE ? gap_ns : longest_gap_ns);
+}
+
+tg_call_plan tg_forecast_plan(tg_forecast *forecast, int64_t time_ns, int64_t now_ns) {
+    tg_call_plan plan = {.probes = is_hopeless(forecast, time_ns), .time_ns = time_ns, .patience_ns = time_ns};
+    if (plan.probes && !probe_is_due(forecast, now_ns)) {
+        forecast->skipped++;
+        return (tg_call_plan){.skips = true};
+    }
+    forecast->called_at_ns = now_ns;
+    forecast->skipped = 0;
+    /* A server that has to load its model or fill its prefix cache never gets fast on calls that are all cut off. */
+    if (plan.probes && ++forecast->probes % PROBES_PER_PATIENT_ONE == 0 && now_ns >= forecast->patient_until_ns) {
+        plan.patience_ns = tg_max(time_ns, patience_ns);
+        forecast->patient_until_ns = now_ns + 2 * plan.patience_ns;
+    }
+    return plan;
+}
+
+void tg_forecast_note(tg_forecast *forecast, const tg_call_plan *plan, int64_t wait_ns, bool answered) {
+    if (plan->probes && answered && wait_ns <= plan->time_ns) {
+        forecast->count = forecast->next = 0;
+        forecast->probes = 0;
+    }
+    forecast->calls[forecast->next].wait_ns = wait_ns;
+    forecast->calls[forecast->next].answered = answered;
+    forecast->next = (forecast->next + 1) % TG_FORECAST_CALLS;
+    forecast->count += forecast->count < TG_FORECAST_CALLS;
+}
