@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "diagnose/causes.h"
 #include "diagnose/diagnosis.h"
 
-enum { MISSES_TO_EXPLAIN = 5 };
+enum { FEWEST_KEPT = 200, MOST_KEPT = 1024, LONGEST_STRETCH = 1024, MISSES_TO_EXPLAIN = 5 };
+static const double least_explained_share = 0.85;
 
 struct tg_recent_call {
     tg_sketch sketch;
@@ -13,32 +15,34 @@ struct tg_recent_call {
 };
 
 void tg_recent_deinit(tg_recent_calls *recent) {
-    free(recent->ring);
+    free(recent->calls);
     *recent = (tg_recent_calls){0};
 }
 
-void tg_recent_begin_period(tg_recent_calls *recent) {
+void tg_recent_begin_period(tg_recent_calls *recent, int64_t kept_since_ns) {
     recent->taken = recent->taken_misses = 0;
     recent->took_second_stretch = false;
+    size_t kept = recent->count < MOST_KEPT ? recent->count : MOST_KEPT;
+    while (kept > FEWEST_KEPT && recent->calls[recent->count - kept].at_ns < kept_since_ns) kept--;
+    if (kept < recent->count)
+        memmove(recent->calls, recent->calls + recent->count - kept, kept * sizeof *recent->calls);
+    recent->count = kept;
 }
 
 void tg_recent_add(tg_recent_calls *recent, const tg_record *record, bool missed, int64_t now_ns) {
-    if (recent->taken == TG_RECENT_CALLS) {
+    if (recent->taken == LONGEST_STRETCH) {
+        recent->has_gap = true;
         /* Where misses are rare, a stretch that begins with one explains more. */
-        if (!missed || recent->taken_misses >= MISSES_TO_EXPLAIN || recent->took_second_stretch) {
-            recent->has_gap = true;
-            return;
-        }
-        tg_recent_begin_period(recent);
+        if (!missed || recent->taken_misses >= MISSES_TO_EXPLAIN || recent->took_second_stretch) return;
+        recent->taken = 0;
         recent->took_second_stretch = true;
     }
-    if (recent->has_gap) recent->added = 0;
+    if (recent->has_gap) recent->count = 0;
     recent->has_gap = false;
     recent->taken++;
     recent->taken_misses += missed;
-    size_t place = recent->added++ % TG_RECENT_CALLS;
-    recent->ring = tg_grow(recent->ring, &recent->capacity, place + 1, sizeof *recent->ring);
-    recent->ring[place] = (struct tg_recent_call){tg_sketch_of(record), now_ns};
+    recent->calls = tg_grow(recent->calls, &recent->capacity, recent->count + 1, sizeof *recent->calls);
+    recent->calls[recent->count++] = (struct tg_recent_call){tg_sketch_of(record), now_ns};
 }
 
 static int64_t count_or_unknown(float count) { return isnan(count) ? TG_UNKNOWN : (int64_t)count; }
@@ -58,26 +62,66 @@ static void count_call(tg_tally *tally, const tg_sketch *call) {
     tg_tally_count(tally, &record, false);
 }
 
-size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top) {
-    tg_call_sample sample = {0};
+static size_t find_top(const tg_call_sample *sample, const tg_rule *rule, tg_finding *top) {
     tg_tally *tally = TG_NEW(tg_tally);
     tg_findings *findings = TG_NEW(tg_findings);
     tg_tally_init(tally, &(tg_rules){0});
-    for (size_t i = recent->added > TG_RECENT_CALLS ? recent->added - TG_RECENT_CALLS : 0; i < recent->added; i++) {
-        const struct tg_recent_call *call = &recent->ring[i % TG_RECENT_CALLS];
-        if (call->at_ns < since_ns) continue;
-        tg_call_sample_add_sketch(&sample, &call->sketch);
-        count_call(tally, &call->sketch);
-    }
-    if (tally->total) {
-        tg_call_sample_finish(&sample);
-        tg_diagnose_rule(&sample, tally, rule, findings);
-    }
-    size_t calls = findings->count ? (size_t)tally->total : 0;
+    for (size_t i = 0; i < sample->calls.count; i++) count_call(tally, &sample->calls.items[i]);
+    tg_diagnose_rule(sample, tally, rule, findings);
+    size_t calls = findings->count ? sample->calls.count : 0;
     *top = findings->items[0];
-    tg_call_sample_deinit(&sample);
     tg_tally_deinit(tally);
     free(tally);
     free(findings);
+    return calls;
+}
+
+/* Where the waits rise the most: the lowest point of their running sum, taken about their mean. */
+static size_t find_onset(const tg_sketches *calls) {
+    double mean_ms = 0, sum_ms = 0, least_ms = 0;
+    for (size_t i = 0; i < calls->count; i++) mean_ms += calls->items[i].wait_ms / (double)calls->count;
+    size_t onset = 0;
+    for (size_t i = 0; i + 1 < calls->count; i++) {
+        sum_ms += calls->items[i].wait_ms - mean_ms;
+        if (sum_ms < least_ms) onset = i + 1;
+        least_ms = fmin(least_ms, sum_ms);
+    }
+    return onset;
+}
+
+/* Whether the slots that were found account for nearly all that the waits have risen by. */
+static bool slots_explain_rise(const tg_sketches *calls, size_t onset) {
+    double usual_ms = 0, risen_ms = 0, queued_ms = 0;
+    for (size_t i = 0; i < onset; i++)
+        usual_ms += (calls->items[i].wait_ms - calls->items[i].slot_wait_ms) / (double)onset;
+    for (size_t i = onset; i < calls->count; i++) {
+        risen_ms += calls->items[i].wait_ms - usual_ms;
+        queued_ms += calls->items[i].slot_wait_ms;
+    }
+    return queued_ms > least_explained_share * risen_ms;
+}
+
+/* A server that slows down for any reason then has more calls under way, so its waits seem to grow with the load. A
+ * queue must therefore fit closely, or show again among the calls since the rise. */
+static size_t confirm_queue(tg_sketches *calls, const tg_rule *rule, tg_finding *top) {
+    size_t onset = find_onset(calls);
+    if (slots_explain_rise(calls, onset)) return calls->count;
+    for (size_t i = onset; i < calls->count; i++) {
+        calls->items[i].slot_wait_ms = 0;
+        calls->items[i].jumped_queue = false;
+    }
+    return find_top(&(tg_call_sample){.calls = {calls->items + onset, calls->count - onset}}, rule, top);
+}
+
+size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top) {
+    tg_call_sample sample = {0};
+    for (size_t i = 0; i < recent->count; i++)
+        if (recent->calls[i].at_ns >= since_ns) tg_call_sample_add_sketch(&sample, &recent->calls[i].sketch);
+    if (!sample.window.count) return 0;
+    tg_call_sample_finish(&sample);
+    size_t calls = find_top(&sample, rule, top);
+    if (calls && top->cause == tg_causes[TG_CAUSE_QUEUEING].name && top->basis == TG_INFERRED)
+        calls = confirm_queue(&sample.calls, rule, top);
+    tg_call_sample_deinit(&sample);
     return calls;
 }

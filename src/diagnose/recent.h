@@ -5,19 +5,17 @@
 #include "diagnose/finding.h"
 #include "diagnose/sample.h"
 
-enum { TG_RECENT_CALLS = 256 };
-
 /* A zeroed one is empty. */
 typedef struct {
-    struct tg_recent_call *ring;
-    size_t capacity;
-    size_t added;               /* since the last gap */
+    struct tg_recent_call *calls; /* in the order of their ends */
+    size_t count, capacity;
     size_t taken, taken_misses; /* of this period's stretch */
     bool has_gap, took_second_stretch;
 } tg_recent_calls;
 
 void tg_recent_deinit(tg_recent_calls *recent);
 void tg_recent_add(tg_recent_calls *recent, const tg_record *record, bool missed, int64_t now_ns);
-void tg_recent_begin_period(tg_recent_calls *recent);
+/* Of the calls before `kept_since_ns` only a few are kept, so the memory follows the traffic. */
+void tg_recent_begin_period(tg_recent_calls *recent, int64_t kept_since_ns);
 /* Finds the top cause of a missed rule among the calls since a time. Gives their number, or 0 without a finding. */
 size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top);

@@ -9,6 +9,7 @@ enum {
     FEWEST_MISSES = 5,
     CALM_PART = 3,    /* of the window, before an alert resolves */
     OUTAGE_PART = 15, /* before failures are an outage */
+    RECENT_PART = 6,  /* of which all calls are kept for a diagnosis, if they are not too many */
     PROBES_OVERDUE = 3,
     BYTES_PER_TOKEN = 4,
 };
@@ -268,7 +269,7 @@ void tg_lane_alerts_judge(tg_lane_alerts *alerts, const tg_alert_look *look) {
     for (size_t i = 0; i < alerts->rule_count; i++) outage_is_reported |= judge_rule(alerts, alerts->rules[i], look);
     judge_outage(alerts, outage_is_reported, look);
     judge_probes(alerts, look);
-    tg_recent_begin_period(&alerts->recent);
+    tg_recent_begin_period(&alerts->recent, look->now_ns - look->window_ns / RECENT_PART);
 }
 
 void tg_lane_alerts_each(const tg_lane_alerts *alerts, tg_alert_cb *visit, void *user) {

@@ -11,7 +11,7 @@ static const char *const usual_rules[] = {"ttft.p95<=1200ms", "tps.p50>=20", "ca
 /* Providers cache no shorter prompt, and llama.cpp reports the few tokens of its chat template as cached. */
 enum { SHORTEST_CACHED_PROMPT = 1024, SHORTEST_CACHE_HIT = 128 };
 /* See the study in docs/alerts.md. */
-static const double usual_confidence = 0.9999;
+static const double usual_confidence = 0.999;
 
 static bool parse_rule(tg_slice text, tg_alert_rule *rule, tg_error *err) {
     *rule = (tg_alert_rule){.severity = TG_USUAL_SEVERITY};
@@ -149,7 +149,7 @@ static bool read_url_variable(tg_config_reader *reader, const tg_config_key *key
 static const tg_config_key keys[] = {
     {"window", tg_key_duration, AT(window_ns), .example = "15m", .least = TG_SECOND, .most = TG_SECOND * 3600 * 24 * 7},
     {"rules", read_rules, 0, .example = "[ttft.p95<=1200ms, error_rate<=1%]", .takes_parts = true},
-    {"confidence", read_confidence, AT(confidence), .example = "0.999"},
+    {"confidence", read_confidence, AT(confidence), .example = "0.9999"},
     {"webhook", read_url, AT(webhook), .example = "https://hooks.example.com/tailgate"},
     {"webhook_env", read_url_variable, AT(webhook), .example = "ALERT_WEBHOOK"},
     {"alertmanager", read_url, AT(alertmanager), .example = "http://127.0.0.1:9093"},

@@ -60,5 +60,11 @@ void tg_alert_text_add_silence(const tg_lane *lane, int64_t silent_ns, tg_buf *o
 }
 
 void tg_alert_text_add_finding(const tg_finding *finding, size_t calls, tg_buf *out) {
-    tg_buf_printf(out, " Diagnosis of %zu recent calls (%s): %s", calls, finding->cause, finding->statement);
+    tg_shown count = tg_show_count((int64_t)calls);
+    if (strcmp(finding->cause, "unknown") == 0)
+        tg_buf_printf(
+            out, " A diagnosis of %s recent calls does not show why; tailgate diagnose --url runs the probes that may.",
+            count.text);
+    else
+        tg_buf_printf(out, " Diagnosis of %s recent calls (%s): %s", count.text, finding->cause, finding->statement);
 }

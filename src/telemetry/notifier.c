@@ -11,7 +11,7 @@
 
 enum { QUEUE_BYTES = 4 << 20 };
 /* Alertmanager resolves what it has not heard of for its resolve_timeout, five minutes unless that is set. */
-static const int64_t reminder_ns = 30 * TG_SECOND;
+static const int64_t longest_reminder_ns = 30 * TG_SECOND;
 
 enum { WEBHOOK, ALERTMANAGER, RECEIVER_COUNT };
 
@@ -38,6 +38,7 @@ struct tg_notifier {
     tg_delivery_counts earlier; /* of the couriers that are gone */
     tg_link firing;
     tg_timer reminder;
+    int64_t reminder_ns;
     char host[256];
 };
 
@@ -130,12 +131,12 @@ static void remind(tg_timer *timer) {
     }
     if (tg_courier_is_idle(to->courier)) post(to, tg_buf_slice(&all), count);
     tg_buf_deinit(&all);
-    tg_timer_start(notifier->loop, timer, tg_now_ns() + reminder_ns);
+    tg_timer_start(notifier->loop, timer, tg_now_ns() + notifier->reminder_ns);
 }
 
 static void keep_reminding(tg_notifier *notifier) {
     if (!tg_timer_running(&notifier->reminder))
-        tg_timer_start(notifier->loop, &notifier->reminder, tg_now_ns() + reminder_ns);
+        tg_timer_start(notifier->loop, &notifier->reminder, tg_now_ns() + notifier->reminder_ns);
 }
 
 tg_notifier *tg_notifier_new(tg_loop *loop, tg_trouble_cb *on_trouble, void *user) {
@@ -232,6 +233,7 @@ static void add_api_url(const char *base, tg_buf *out) {
 }
 
 void tg_notifier_configure(tg_notifier *notifier, const tg_alert_settings *settings) {
+    notifier->reminder_ns = tg_min(settings->window_ns / 2, longest_reminder_ns);
     tg_buf api_url = {0};
     if (settings->alertmanager) add_api_url(settings->alertmanager, &api_url);
     set_url(notifier, WEBHOOK, settings->webhook);

@@ -244,7 +244,7 @@ static tg_record *failed_mostly_whole(void) { return mostly_whole(failed()); }
 TEST(an_outage_does_not_wait_for_a_rule_that_sees_few_of_its_calls) {
     start("{}", one_upstream);
     run(WINDOW_S, good_mostly_whole);
-    run(WINDOW_S / 10, failed_mostly_whole);
+    run(WINDOW_S / 15 + LOOK_S, failed_mostly_whole);
     assert_changes("+outage");
 }
 
@@ -262,7 +262,7 @@ TEST(an_empty_window_resolves_unless_the_last_calls_failed) {
     assert_true(the.changes[1].alert.n == 0 && isnan(the.changes[1].alert.value));
 
     start("{}", one_upstream);
-    run(10, failed);
+    run(6, failed);
     run(5 * WINDOW_S, NULL);
     assert_changes("+ttft.p95<=1200ms");
 }
@@ -373,16 +373,42 @@ TEST(an_upstream_is_judged_by_its_own_attempts) {
     }
 }
 
-/* Two slots serve one call each a second, and 2.2 arrive. */
-TEST(an_alert_carries_the_top_diagnosis) {
-    start("{}", one_upstream);
-    for (int i = 0; i < 200 && !the.change_count; i++) {
-        double arrival_ms = i * 455, begin_ms = i * 500;
-        pass_time(500 * TG_MS);
-        add(streamed(begin_ms - arrival_ms + 700, 30));
+typedef struct {
+    double end_s, wait_s, span_s;
+} planned_call;
+
+static int by_end(const void *a, const void *b) {
+    double left = ((const planned_call *)a)->end_s, right = ((const planned_call *)b)->end_s;
+    return (left > right) - (left < right);
+}
+
+/* Calls come at random, one a second. After a window the server slows down, or all but one of its slots go. */
+static const char *finding_when(bool slows_down, uint64_t seed) {
+    planned_call calls[WINDOW_S * 4 / 3];
+    tg_random random = tg_random_for(2, seed);
+    double at_s = 0, free_at_s = 0;
+    for (planned_call *call = calls; call < calls + TG_COUNT(calls); call++) {
+        at_s += tg_random_gamma(&random, 1);
+        *call = (planned_call){.wait_s = 0.2 * exp(0.1 * tg_random_normal(&random)),
+                               .span_s = 0.5 + tg_random_unit(&random) * 0.4};
+        if (at_s > WINDOW_S) call->wait_s += slows_down ? 9 * call->wait_s : fmax(free_at_s - at_s, 0);
+        free_at_s = call->end_s = at_s + call->wait_s + call->span_s;
+    }
+    qsort(calls, TG_COUNT(calls), sizeof *calls, by_end);
+    start("{rules: ttft.p95<=1200ms}", one_upstream);
+    for (const planned_call *call = calls; call < calls + TG_COUNT(calls) && !the.change_count; call++) {
+        pass_time(llround(call->end_s * 1e9) - the.now_ns);
+        add(streamed(call->wait_s * 1e3, llround(call->span_s * 100)));
     }
     assert_changes("+ttft.p95<=1200ms");
-    assert_string_equal(the.changes[0].alert.finding, "queueing");
+    return the.changes[0].alert.finding;
+}
+
+TEST(an_alert_finds_a_queue_and_takes_no_slowdown_for_one) {
+    for (uint64_t seed = 0; seed < 5; seed++) {
+        assert_string_equal(finding_when(false, seed), "queueing");
+        assert_string_not_equal(finding_when(true, seed), "queueing");
+    }
 }
 
 TEST(a_reload_keeps_what_stays_and_resolves_what_is_gone) {
@@ -520,7 +546,7 @@ int main(void) {
         cmocka_unit_test(the_cache_rule_ignores_short_prompts_and_a_cached_template),
         cmocka_unit_test(a_recommender_is_judged_by_its_own_rules),
         cmocka_unit_test(an_upstream_is_judged_by_its_own_attempts),
-        cmocka_unit_test(an_alert_carries_the_top_diagnosis),
+        cmocka_unit_test(an_alert_finds_a_queue_and_takes_no_slowdown_for_one),
         cmocka_unit_test(a_reload_keeps_what_stays_and_resolves_what_is_gone),
         cmocka_unit_test(a_lane_shows_the_rules_for_its_route_and_its_budget_which_never_fires),
         cmocka_unit_test(a_window_agrees_with_a_summary_of_the_calls_in_it),
