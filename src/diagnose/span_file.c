@@ -201,12 +201,34 @@ static bool step(walk *self, tg_slice text, tg_error *err) {
     return open->closer == '}' ? read_member(self, open, text, err) : descend(self, text, open->holds_spans, err);
 }
 
+/* Whether all that is left is the start of an OTLP line, as a writer that is killed or still at work leaves it. */
+static bool is_at_cut_line(walk *self, tg_slice *text) {
+    enum { LONGEST_LINE = 4 << 20 };
+    const tg_slice start = TG_LIT("{\"resourceSpans\"");
+    tg_error reported_by_the_next_step;
+    if (self->depth || !self->added || memchr(text->ptr, '\n', text->len)) return false;
+    if (!tg_text_peek(self->file, LONGEST_LINE, text, &reported_by_the_next_step)) return false;
+    return tg_text_is_all_peeked(self->file) && !memchr(text->ptr, '\n', text->len) &&
+           tg_slice_starts(start, tg_slice_first(*text, start.len)) && !tg_json_valid(*text);
+}
+
+static bool walk_file(walk *self, tg_notes *notes, tg_error *err) {
+    for (tg_slice text; look(self, &text, err);) {
+        if (!text.len) return true;
+        if (is_at_cut_line(self, &text)) {
+            if (notes) tg_notes_add(notes, "%s: the last line is cut short, and is left out", tg_text_path(self->file));
+            return true;
+        }
+        if (!look(self, &text, err) || !step(self, text, err)) break;
+    }
+    return false;
+}
+
 bool tg_span_set_read(tg_span_set *set, const char *path, tg_notes *notes, tg_error *err) {
     walk self = {.set = set, .file = tg_text_open(path, err)};
     if (!self.file) return false;
-    tg_slice text;
-    bool valid;
-    while ((valid = look(&self, &text, err)) && text.len && (valid = step(&self, text, err))) continue;
+    tg_text_allow_cut_end(self.file);
+    bool valid = walk_file(&self, notes, err);
     if (valid && !self.added) valid = tg_fail(err, TG_ERR_USAGE, FORMATS, "%s: the file holds no spans", path);
     if (valid && notes) tg_text_add_notes(self.file, notes);
     while (self.depth) tg_buf_deinit(&self.levels[--self.depth].members);

@@ -14,7 +14,6 @@
 #include "net/url.h"
 
 #define NO_EXPORT "no spans go to the collector"
-enum { FILE_BYTES = 256 << 20 };
 
 /* One that is empty counts as not set. */
 typedef struct {
@@ -60,7 +59,7 @@ static void read_batching(tg_span_settings *settings, tg_notes *warnings) {
     int64_t timeout_ms = read_count(exporter("TIMEOUT"), 0, 10000, warnings);
     settings->timeout_ns = (timeout_ms ? timeout_ms : INT32_MAX) * TG_MS;
     settings->delay_ns = read_count(otel("BSP_SCHEDULE_DELAY"), 0, 5000, warnings) * TG_MS;
-    settings->queue_spans = read_count(otel("BSP_MAX_QUEUE_SIZE"), 1, 2048, warnings);
+    settings->queue_spans = read_count(otel("BSP_MAX_QUEUE_SIZE"), 1, 8192, warnings);
     settings->batch_spans =
         tg_min(read_count(otel("BSP_MAX_EXPORT_BATCH_SIZE"), 1, 512, warnings), settings->queue_spans);
 }
@@ -230,7 +229,6 @@ tg_span_settings *tg_span_settings_load(const tg_span_wishes *wishes, tg_notes *
     tg_span_settings *settings = TG_NEW(tg_span_settings);
     settings->serves = wishes->serves;
     settings->file = wishes->file ? tg_strdup(wishes->file) : NULL;
-    settings->file_bytes = FILE_BYTES;
     if (!wishes->skips_collector) read_collector(settings, warnings);
     if (!settings->url && !settings->file) {
         tg_span_settings_free(settings);

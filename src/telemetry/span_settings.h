@@ -15,7 +15,6 @@ typedef struct {
 typedef struct tg_span_settings {
     bool serves;
     char *file;
-    int64_t file_bytes; /* at which it is set aside as FILE.1 */
 
     char *url; /* NULL for no collector */
     char *ca_file;

@@ -7,11 +7,12 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "net/courier.h"
-#include "telemetry/span_log.h"
 #include "telemetry/span_shapes.h"
+#include "telemetry/span_writer.h"
 
 /* Well under the 4 MiB that collectors commonly take in one request. */
 enum { BATCH_BYTES = 1 << 20, QUEUE_BYTES = 256 << 20 };
+enum { FILE_BYTES = 256 << 20 };
 /* What a kill can lose of the file. */
 static const int64_t file_delay_ns = 250 * TG_MS;
 
@@ -55,9 +56,8 @@ struct tg_spans {
     batch for_collector, for_file;
     tg_buf request, compressed; /* what is being delivered */
     tg_courier *courier;
-    tg_span_log log;
-    tg_delivery_counts logged;
-    bool log_fails, flushed;
+    tg_span_writer *writer;
+    bool flushed;
 };
 
 static tg_slice gzip(tg_slice plain, tg_buf *out) {
@@ -80,13 +80,8 @@ static void deliver_to_collector(tg_spans *spans, int64_t count) {
 }
 
 static void deliver_to_file(tg_spans *spans, int64_t count) {
-    tg_error problem;
     tg_buf_add_char(&spans->request, '\n');
-    bool fails = !tg_span_log_append(&spans->log, tg_buf_slice(&spans->request), &problem);
-    *(fails ? &spans->logged.dropped : &spans->logged.sent) += count;
-    if (fails != spans->log_fails && spans->on_trouble)
-        spans->on_trouble(spans->user, "span file", fails ? &problem : NULL);
-    spans->log_fails = fails;
+    tg_span_writer_add(spans->writer, tg_buf_slice(&spans->request), count);
 }
 
 static void send_batch(batch *self) {
@@ -131,16 +126,28 @@ void tg_spans_flush(tg_spans *spans) {
     if (spans->courier) tg_courier_hurry(spans->courier);
 }
 
+/* Over both places. */
+static tg_delivery_counts count_all(const tg_spans *spans, int64_t *waiting) {
+    *waiting = 0;
+    tg_delivery_counts counts = spans->writer ? tg_span_writer_count(spans->writer, waiting) : (tg_delivery_counts){0};
+    *waiting += spans->for_file.count + spans->for_collector.count;
+    if (!spans->courier) return counts;
+    tg_courier_counts posted = tg_courier_count(spans->courier);
+    *waiting += tg_courier_waiting(spans->courier);
+    return (tg_delivery_counts){counts.sent + posted.sent, counts.dropped + posted.dropped};
+}
+
 bool tg_spans_is_idle(const tg_spans *spans) {
-    return !spans->for_file.count && !spans->for_collector.count &&
-           (!spans->courier || tg_courier_is_idle(spans->courier));
+    int64_t waiting;
+    count_all(spans, &waiting);
+    return waiting == 0;
 }
 
 tg_delivery_counts tg_spans_count(const tg_spans *spans) {
-    if (!spans->courier) return spans->logged;
-    tg_courier_counts posted = tg_courier_count(spans->courier);
-    if (spans->flushed) posted.dropped += tg_courier_waiting(spans->courier);
-    return (tg_delivery_counts){spans->logged.sent + posted.sent, spans->logged.dropped + posted.dropped};
+    int64_t waiting;
+    tg_delivery_counts counts = count_all(spans, &waiting);
+    if (spans->flushed) counts.dropped += waiting;
+    return counts;
 }
 
 static bool is_retried(int status) { return status == 429 || (status >= 502 && status <= 504); }
@@ -175,13 +182,14 @@ static bool open_collector(tg_spans *spans, tg_error *err) {
 
 static bool open_file(tg_spans *spans, tg_error *err) {
     spans->for_file = (batch){spans, deliver_to_file, TG_OTLP_JSON, file_delay_ns, .due.on_due = on_due};
-    return tg_span_log_open(&spans->log, err);
+    spans->writer = tg_span_writer_start(spans->settings->file, FILE_BYTES, spans->on_trouble, spans->user, err);
+    return spans->writer != NULL;
 }
 
 tg_spans *tg_spans_new(tg_loop *loop, const tg_span_settings *settings, const tg_lanes *lanes,
                        tg_trouble_cb *on_trouble, void *user, tg_error *err) {
     tg_spans *spans = TG_NEW(tg_spans);
-    *spans = (tg_spans){loop, settings, lanes, on_trouble, user, .log = {settings->file, settings->file_bytes, -1}};
+    *spans = (tg_spans){loop, settings, lanes, on_trouble, user, .flushed = false};
     if ((!settings->url || open_collector(spans, err)) && (!settings->file || open_file(spans, err))) return spans;
     tg_spans_free(spans);
     return NULL;
@@ -192,7 +200,7 @@ void tg_spans_free(tg_spans *spans) {
     tg_timer_stop(spans->loop, &spans->for_collector.due);
     tg_timer_stop(spans->loop, &spans->for_file.due);
     tg_courier_free(spans->courier);
-    tg_span_log_close(&spans->log);
+    tg_span_writer_stop(spans->writer);
     tg_buf_deinit(&spans->for_collector.spans);
     tg_buf_deinit(&spans->for_file.spans);
     tg_buf_deinit(&spans->request);
