@@ -103,20 +103,23 @@ static bool set_labels(tg_bench_job *job, tg_error *err) {
     return true;
 }
 
-static bool set_price(tg_bench_job *job, tg_error *err) {
-    const tg_texts *prices = &job->settings->prices;
-    if (!prices->count) return true;
+bool tg_price_from_flags(const tg_texts *prices, tg_price *price, tg_error *err) {
     tg_buf joined = {0};
     for (size_t i = 0; i < prices->count; i++) tg_buf_printf(&joined, "%s%s", i ? "," : "", prices->items[i]);
-    bool valid = tg_price_parse(tg_buf_slice(&joined), &job->spend.price, err);
+    bool valid = tg_price_parse(tg_buf_slice(&joined), price, err);
     if (!valid) tg_error_locate(err, "--price");
     tg_buf_deinit(&joined);
-    if (valid && isnan(job->spend.price.input) != isnan(job->spend.price.output))
+    if (valid && isnan(price->input) != isnan(price->output))
         tg_output_remark("note", "--price has no %s, so those tokens count as free",
-                         isnan(job->spend.price.input) ? "in" : "out");
+                         isnan(price->input) ? "in" : "out");
+    return valid;
+}
+
+static bool set_price(tg_bench_job *job, tg_error *err) {
+    if (!job->settings->prices.count) return true;
     job->spend.limit = job->settings->max_cost;
     job->plan.spend = &job->spend;
-    return valid;
+    return tg_price_from_flags(&job->settings->prices, &job->spend.price, err);
 }
 
 static bool set_workload(tg_bench_job *job, tg_error *err) {

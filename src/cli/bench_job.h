@@ -35,6 +35,9 @@ extern const tg_option tg_run_options[];
 /* clang-format on */
 extern const tg_option_group tg_bench_groups[];
 
+/* The values of --price, of which there is one at least. */
+bool tg_price_from_flags(const tg_texts *prices, tg_price *price, tg_error *err);
+
 /* Borrows the settings and the arguments, and must not be moved. */
 typedef struct {
     const tg_bench_settings *settings;

@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "base/secret.h"
-#include "format/yaml.h"
+#include "base/text.h"
 
 typedef struct {
-    tg_yaml yaml;
+    const tg_yaml *yaml;
+    const char *const *sections;
     const tg_option_group *groups;
     void *settings;
     tg_arguments *arguments;
@@ -25,7 +26,7 @@ typedef struct {
 static bool fail_at(const config *file, const tg_yaml_node *node, const flag *to, const char *message) {
     tg_error_set(file->err, TG_ERR_USAGE, NULL, "%s %s", to->option->name, message);
     tg_error_advise(file->err, "%s: %s", to->option->name, to->option->help);
-    return tg_yaml_blame(&file->yaml, node, file->err);
+    return tg_yaml_blame(file->yaml, node, file->err);
 }
 
 static bool form_has(const tg_option *option, const char *part) {
@@ -61,7 +62,7 @@ static bool set(config *file, const flag *to, const tg_yaml_node *node, tg_buf *
     tg_texts_add(&file->arguments->owned, text);
     if (is_overridden(to, text) || tg_option_set(to->option, to->field, text, file->arguments, file->err)) return true;
     tg_error_locate(file->err, "%s", to->option->name);
-    return tg_yaml_blame(&file->yaml, node, file->err);
+    return tg_yaml_blame(file->yaml, node, file->err);
 }
 
 static bool is_path(const tg_option *option, const char *text) {
@@ -79,7 +80,7 @@ static bool add_scalar(const config *file, const flag *to, const tg_yaml_node *n
     const char *text = node->text;
     if (form_has(to->option, "@FILE") && text[0] == '@') tg_buf_add_char(out, *text++);
     if (text != node->text || is_path(to->option, text))
-        tg_yaml_add_path(&file->yaml, text, out);
+        tg_yaml_add_path(file->yaml, text, out);
     else
         tg_buf_add_str(out, text);
     return true;
@@ -107,7 +108,7 @@ static bool add_item(config *file, const flag *to, const tg_yaml_node *node, tg_
 static bool read_value(config *file, const flag *to, const tg_yaml_node *node, tg_buf *value) {
     const tg_option *option = to->option;
     if (node->kind != TG_YAML_SCALAR && form_has(option, "JSON"))
-        return tg_yaml_to_json(&file->yaml, node, &(tg_writer){.out = value}, file->err) && set(file, to, node, value);
+        return tg_yaml_to_json(file->yaml, node, &(tg_writer){.out = value}, file->err) && set(file, to, node, value);
     bool is_repeatable = option->type == TG_OPT_LIST;
     bool has_parts = node->kind == TG_YAML_LIST && (is_repeatable || pair_joint(option) || form_has(option, ","));
     for (size_t i = 0; i < (has_parts ? node->count : 1); i++)
@@ -125,6 +126,7 @@ static bool read_flag(config *file, flag *to, const tg_yaml_node *node) {
     if (to->option->type == TG_OPT_FLAG) {
         bool is_on;
         if (!tg_yaml_bool(node, &is_on)) return fail_at(file, node, to, "must be true or false");
+        *(bool *)to->field = false;
         return !is_on || tg_option_set(to->option, to->field, NULL, file->arguments, file->err);
     }
     tg_buf value = {0};
@@ -139,17 +141,22 @@ static bool fail_unknown(const config *file, const tg_yaml_node *key, const char
     void *field;
     const tg_option *negation = tg_option_find(file->groups, file->settings, tg_buf_slice(&opposite), &field);
     tg_buf_deinit(&opposite);
+    tg_nearest section = {.typed = tg_slice_of(name)};
+    for (const char *const *each = file->sections; each && *each; each++) tg_nearest_offer(&section, *each);
     const char *nearest = negation ? negation->name : tg_option_nearest(file->groups, tg_slice_of(name));
+    if (section.best) nearest = section.best;
     /* What is glued on may be a value, and a long word that is like no flag may be a key. */
     tg_slice shown = tg_slice_first(tg_slice_of(key->text), strcspn(key->text, " \t:=\xC2"));
     if (!nearest && shown.len > TG_KEY_LIKE_LENGTH) shown.len = 6;
     tg_error_set(file->err, TG_ERR_USAGE, "the keys are the command's flags, which --help lists",
                  "unknown key \"%.*s%s\"", TG_SLICE_ARG(shown), key->text[shown.len] ? "..." : "");
     if (nearest) tg_error_advise(file->err, "did you mean %s?", nearest);
-    return tg_yaml_blame(&file->yaml, key, file->err);
+    return tg_yaml_blame(file->yaml, key, file->err);
 }
 
 static bool read_member(config *file, const tg_yaml_node *key, const tg_yaml_node *node) {
+    for (const char *const *section = file->sections; section && *section; section++)
+        if (strcmp(key->text, *section) == 0) return true;
     char name[64];
     tg_slice_copy(tg_slice_of(key->text + strspn(key->text, "-")), name, sizeof name);
     for (char *at = name; *at; at++) *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
@@ -162,27 +169,34 @@ static bool read_member(config *file, const tg_yaml_node *key, const tg_yaml_nod
     return read_flag(file, &to, node);
 }
 
-static bool read_root(config *file) {
-    const tg_yaml_node *root = file->yaml.root;
+static bool read_root(config *file, const tg_yaml_node *root) {
     if (!root)
         return tg_fail(file->err, TG_ERR_USAGE, "check that it is the right file, or leave out --config",
-                       "%s: it holds no flags", file->yaml.path);
+                       "%s: it holds no flags", file->yaml->path);
     if (root->kind != TG_YAML_MAPPING) {
         tg_error_set(file->err, TG_ERR_USAGE,
                      "write one flag on each line, with a plain space after the colon, as in \"model: llama3\"",
                      "this is not a mapping of flags to values");
-        return tg_yaml_blame(&file->yaml, root, file->err);
+        return tg_yaml_blame(file->yaml, root, file->err);
     }
     for (size_t i = 0; i < root->count; i += 2)
         if (!read_member(file, root->items[i], root->items[i + 1])) return false;
     return true;
 }
 
+bool tg_config_mapping_apply(const tg_yaml *yaml, const tg_yaml_node *mapping, const char *const *sections,
+                             const tg_option_group *groups, void *settings, tg_arguments *arguments, tg_error *err) {
+    config file = {yaml, sections, groups, settings, arguments, .err = err};
+    bool valid = read_root(&file, mapping);
+    free(file.seen.items);
+    return valid;
+}
+
 bool tg_config_file_apply(const char *path, const tg_option_group *groups, void *settings, tg_arguments *arguments,
                           tg_error *err) {
-    config file = {.groups = groups, .settings = settings, .arguments = arguments, .err = err};
-    bool valid = tg_yaml_load(&file.yaml, path, err) && read_root(&file);
-    tg_yaml_deinit(&file.yaml);
-    free(file.seen.items);
+    tg_yaml yaml;
+    bool valid = tg_yaml_load(&yaml, path, err) &&
+                 tg_config_mapping_apply(&yaml, yaml.root, NULL, groups, settings, arguments, err);
+    tg_yaml_deinit(&yaml);
     return valid;
 }

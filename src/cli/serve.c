@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/watch_options.h"
 #include "gateway/gateway.h"
 #include "recommend/service.h"
 
@@ -70,27 +71,17 @@ static void on_shift(void *user, const tg_route *route, size_t target, const tg_
         tg_output_remark("warning", "route %s: %s is unhealthy: %s", route->name, upstream, status->reason);
 }
 
-static void warn(const char *consequence, const tg_error *err) {
-    tg_output_remark("warning", "%s: %s", consequence, err->message);
-    if (err->remedy[0]) tg_output_remark("hint", "%s", err->remedy);
-}
-
 static void on_trouble(void *user, const char *what, const tg_error *problem) {
     (void)user;
     bool is_log = strcmp(what, TG_LOG_TROUBLE) == 0;
     char consequence[96];
     snprintf(consequence, sizeof consequence, "serving goes on, but delivering %s fails", what);
     if (problem)
-        warn(is_log ? "serving goes on, but records are being lost" : consequence, problem);
+        tg_say_problem(is_log ? "serving goes on, but records are being lost" : consequence, problem);
     else if (is_log)
         tg_output_remark("note", "the log is being written again");
     else
         tg_output_remark("note", "delivering %s works again", what);
-}
-
-static void on_alert(void *user, const tg_alert *alert) {
-    (void)user;
-    tg_output_remark(alert->firing ? "warning" : "note", "%s", alert->text);
 }
 
 static void report_losses(const tg_telemetry_counts *counts, bool has_log) {
@@ -108,7 +99,7 @@ static void reload(tg_gateway *gateway, const tg_gateway_flags *flags) {
     if (config && tg_gateway_reload(gateway, config, &err))
         tg_output_remark("note", "reloaded the configuration");
     else
-        warn("keeping the old configuration", &err);
+        tg_say_problem("keeping the old configuration", &err);
     tg_gateway_config_release(config);
 }
 
@@ -129,15 +120,6 @@ static tg_telemetry_counts stop(tg_gateway *gateway, sigset_t *signals, int rece
     return tg_gateway_stop(gateway);
 }
 
-static tg_span_settings *load_span_settings(const tg_gateway_config *config) {
-    tg_notes warnings = {0};
-    tg_span_settings *spans =
-        tg_span_settings_load(&(tg_span_wishes){.file = config->spans, .serves = true}, &warnings);
-    for (size_t i = 0; i < warnings.count; i++) tg_output_remark("warning", "%s", warnings.items[i]);
-    tg_notes_deinit(&warnings);
-    return spans;
-}
-
 static bool serve(tg_gateway_config *config, const tg_gateway_flags *flags, const tg_span_settings *spans,
                   tg_error *err) {
     /* Blocked before the address is printed, so that whoever has read it can signal the process. */
@@ -152,7 +134,7 @@ static bool serve(tg_gateway_config *config, const tg_gateway_flags *flags, cons
     tg_limits.event_bytes = config->limits.event_bytes;
     tg_limits.header_bytes = config->limits.header_bytes;
     tg_gateway *gateway =
-        tg_gateway_start(config, &(tg_gateway_observer){on_shift, on_trouble, on_alert, NULL, spans}, err);
+        tg_gateway_start(config, &(tg_gateway_observer){on_shift, on_trouble, tg_say_alert, NULL, spans}, err);
     if (!gateway) return false;
     announce("Serving at %s (Ctrl-C stops it)\n", tg_gateway_url(gateway));
     int received = SIGTERM;
@@ -168,7 +150,8 @@ static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) 
     serve_settings *settings = untyped;
     settings->flags.extension = &tg_recommend_extension;
     tg_gateway_config *config = tg_gateway_config_load(&settings->flags, err);
-    tg_span_settings *spans = config ? load_span_settings(config) : NULL;
+    tg_span_settings *spans =
+        config ? tg_load_span_settings(&(tg_span_wishes){.file = config->spans, .serves = true}) : NULL;
     bool fine =
         config && (settings->check ? tg_gateway_check(config, err) : serve(config, &settings->flags, spans, err));
     if (fine && settings->check) announce("%s\n", "The configuration is valid.");

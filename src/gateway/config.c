@@ -7,6 +7,7 @@
 #include "gateway/config_parts.h"
 #include "gateway/extension.h"
 #include "gateway/watching.h"
+#include "net/listener.h"
 
 enum { KIB = 1024, MOST_THREADS = 256 };
 
@@ -14,18 +15,10 @@ enum { KIB = 1024, MOST_THREADS = 256 };
 static bool read_listen(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
     (void)key;
     tg_gateway_config *config = field;
-    const char *colon = strrchr(node->text, ':');
-    tg_slice host = colon ? tg_slice_between(node->text, colon) : TG_LIT("127.0.0.1");
-    bool is_bracketed = tg_slice_starts(host, TG_LIT("[")) && tg_slice_ends(host, TG_LIT("]"));
-    if (is_bracketed) host = (tg_slice){host.ptr + 1, host.len - 2};
-    tg_slice_copy(host.len ? host : TG_LIT("0.0.0.0"), config->host, sizeof config->host);
-    int64_t port;
-    tg_error ignored;
-    if (!tg_parse_integer(tg_slice_of(colon ? colon + 1 : node->text), &port, &ignored) || port < 0 ||
-        port > UINT16_MAX || strpbrk(config->host, is_bracketed ? "/[] " : "/[] :"))
-        return tg_fail(reader->err, TG_ERR_USAGE, "write it as in 127.0.0.1:8080, 0.0.0.0:8080 or \"[::1]:8080\"",
-                       "it is not a host and a port");
-    config->port = (uint16_t)port;
+    tg_listen_address address;
+    if (!tg_parse_listen_address(node->text, &address, reader->err)) return false;
+    tg_slice_copy(tg_slice_of(address.host), config->host, sizeof config->host);
+    config->port = address.port;
     return true;
 }
 

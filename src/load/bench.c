@@ -188,6 +188,7 @@ static bool run_with(tg_crew *crew, tg_bench_plan *plan, tg_run *run, tg_error *
                               .analysis = &run->analysis,
                               .folder = &run->folder,
                               .progress = plan->progress,
+                              .watched = plan->watched,
                               .labels = labels.len ? (tg_slice){labels.ptr + 1, labels.len - 2} : labels}};
     run_sampled(&self, plan);
     /* A refusal is explained over a new connection, which a server with one thread takes only when these are gone. */
@@ -209,6 +210,7 @@ bool tg_bench_run(tg_bench_plan *plan, tg_run *run, tg_error *err) {
     tg_analysis_init(&run->analysis, &run->manifest);
     if (!check_file_limit(plan, err)) return false;
     tg_crew *crew = tg_crew_start(plan->endpoint, plan->threads, plan->spend, err);
+    if (crew && plan->watched) tg_crew_set_sampler(crew, plan->watched->sampler);
     if (!crew || !begin(crew, plan, run, err)) {
         tg_crew_stop(crew);
         return false;

@@ -12,6 +12,7 @@ typedef struct {
     tg_cold_start cold_start;
     tg_spend *spend;             /* or NULL */
     tg_progress *progress;       /* or NULL */
+    tg_session_watch *watched;   /* or NULL */
     const char *out;             /* NULL for a new folder under runs/ */
     tg_metrics_sources *metrics; /* or NULL */
     /* If set, it sends up to so many requests before the warm-up. It gets measure_user. */

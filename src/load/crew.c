@@ -124,6 +124,10 @@ tg_crew *tg_crew_start(tg_endpoint *endpoint, int64_t threads, tg_spend *spend, 
     return crew;
 }
 
+void tg_crew_set_sampler(tg_crew *crew, tg_sampler sampler) {
+    for (int64_t i = 0; i < crew->started; i++) crew->workers[i].client.sampler = sampler;
+}
+
 void tg_crew_stop(tg_crew *crew) {
     if (!crew) return;
     tell_all(crew, QUIT);

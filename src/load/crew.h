@@ -5,12 +5,15 @@
 #include "llm/endpoint.h"
 #include "load/load.h"
 #include "load/spend.h"
+#include "run/trace_context.h"
 
 typedef struct tg_crew tg_crew;
 
 /* `spend` may be NULL. Release with tg_crew_stop. */
 tg_crew *tg_crew_start(tg_endpoint *endpoint, int64_t threads, tg_spend *spend, tg_error *err);
 void tg_crew_stop(tg_crew *crew);
+/* Before its first job. */
+void tg_crew_set_sampler(tg_crew *crew, tg_sampler sampler);
 
 /* Opens connections until so many requests could start at once. Fails only if it has none. */
 bool tg_crew_connect(tg_crew *crew, int64_t count, tg_error *err);

@@ -35,6 +35,13 @@ static bool weigh_refusal(tg_session *session, const tg_record *record) {
     return says_any(record, of_name) || ++session->doubtful_refusals >= DOUBTFUL_REFUSALS_TO_STOP;
 }
 
+/* After it is stored, which it is without a route. */
+static void show_to_watch(const tg_session_watch *watched, tg_record *record) {
+    tg_buf_add_str(&record->route, watched->route);
+    tg_buf_add_str(&record->upstream, watched->upstream);
+    tg_watch_add(watched->watch, record);
+}
+
 void tg_session_keep(tg_session *session, tg_record *record) {
     session->was_served |= record->status / 100 == 2;
     if (!session->was_served && !session->refused_status && weigh_refusal(session, record)) {
@@ -48,6 +55,7 @@ void tg_session_keep(tg_session *session, tg_record *record) {
     if (session->round) record->round = session->round;
     tg_folder_append(session->folder, record);
     tg_analysis_add(session->analysis, record);
+    if (session->watched) show_to_watch(session->watched, record);
     tg_record_free(record);
 }
 
@@ -56,6 +64,7 @@ static void on_record(void *user, tg_record *record) { tg_session_keep(user, rec
 static tg_round_order on_tick(void *user, int64_t in_flight) {
     tg_session *session = user;
     if (!session->problem.kind) tg_folder_flush(session->folder, &session->problem);
+    if (session->watched) session->watched->in_flight = in_flight;
     if (session->progress) tg_progress_update(session->progress, &session->analysis->tally, in_flight, tg_now_ns());
     if (session->cancel_at_ns && tg_now_ns() >= session->cancel_at_ns) return TG_ROUND_CANCEL;
     return session->problem.kind || session->refused_status || tg_interrupted() ? TG_ROUND_CANCEL : TG_ROUND_GO_ON;

@@ -5,6 +5,15 @@
 #include "report/analysis.h"
 #include "report/progress.h"
 #include "run/folder_write.h"
+#include "telemetry/watch.h"
+
+/* A watch that gets a run's records too. */
+typedef struct {
+    tg_watch *watch;
+    const char *route, *upstream; /* of their lane */
+    tg_sampler sampler;
+    _Atomic int64_t in_flight;
+} tg_session_watch;
 
 typedef struct tg_session {
     /* Borrowed from the owner, who fills these in. */
@@ -14,7 +23,8 @@ typedef struct tg_session {
     tg_manifest *manifest;
     tg_analysis *analysis;
     tg_folder *folder;
-    tg_progress *progress; /* or NULL */
+    tg_progress *progress;     /* or NULL */
+    tg_session_watch *watched; /* or NULL */
     tg_slice labels;
     int64_t round; /* for its records, if it takes turns with another run */
     /* Asked at each tick of a measured round whether to stop sending. May be NULL. */

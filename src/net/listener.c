@@ -7,6 +7,23 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/units.h"
+
+bool tg_parse_listen_address(const char *text, tg_listen_address *address, tg_error *err) {
+    const char *colon = strrchr(text, ':');
+    tg_slice host = colon ? tg_slice_between(text, colon) : TG_LIT("127.0.0.1");
+    bool is_bracketed = tg_slice_starts(host, TG_LIT("[")) && tg_slice_ends(host, TG_LIT("]"));
+    if (is_bracketed) host = (tg_slice){host.ptr + 1, host.len - 2};
+    tg_slice_copy(host.len ? host : TG_LIT("0.0.0.0"), address->host, sizeof address->host);
+    int64_t port;
+    tg_error ignored;
+    if (!tg_parse_integer(tg_slice_of(colon ? colon + 1 : text), &port, &ignored) || port < 0 || port > UINT16_MAX ||
+        strpbrk(address->host, is_bracketed ? "/[] " : "/[] :"))
+        return tg_fail(err, TG_ERR_USAGE, "write it as in 127.0.0.1:8080, 0.0.0.0:8080 or \"[::1]:8080\"",
+                       "it is not a host and a port");
+    address->port = (uint16_t)port;
+    return true;
+}
 
 struct tg_listener {
     tg_loop *loop;

@@ -4,6 +4,14 @@
 #include "net/address.h"
 #include "net/loop.h"
 
+typedef struct {
+    char host[256];
+    uint16_t port;
+} tg_listen_address;
+
+/* HOST:PORT. A bare port is on loopback, and :PORT is on every address. */
+bool tg_parse_listen_address(const char *text, tg_listen_address *address, tg_error *err);
+
 typedef struct tg_listener tg_listener;
 /* The socket is non-blocking, and the callback's to close. The callback must not close the listener. */
 typedef void (*tg_accept_cb)(void *user, int fd);
