@@ -7,7 +7,9 @@ static bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r' || c ==
 
 bool tg_slice_eq_nocase(tg_slice a, tg_slice b) {
     if (a.len != b.len) return false;
-    for (size_t i = 0; i < a.len; i++)
+    size_t i = 0;
+    while (i + 4 <= a.len && memcmp(a.ptr + i, b.ptr + i, 4) == 0) i += 4;
+    for (; i < a.len; i++)
         if (a.ptr[i] != b.ptr[i] && lower(a.ptr[i]) != lower(b.ptr[i])) return false;
     return true;
 }

@@ -9,7 +9,7 @@ static bool is_indented(const tg_writer *writer) { return writer->depth && write
 
 static void break_line(tg_writer *writer, unsigned depth) { tg_buf_printf(writer->out, "\n%*s", (int)depth * 2, ""); }
 
-static void separate(tg_writer *writer) {
+static inline void separate(tg_writer *writer) {
     tg_buf *out = writer->out;
     if (writer->needs_comma) tg_buf_add_char(out, ',');
     if (!writer->indented_levels) return;
@@ -24,7 +24,7 @@ static void end_key(tg_writer *writer) {
     tg_buf_add(writer->out, writer->indented_levels ? TG_LIT("\": ") : TG_LIT("\":"));
 }
 
-static tg_buf *begin_value(tg_writer *writer, const char *key) {
+static inline tg_buf *begin_value(tg_writer *writer, const char *key) {
     separate(writer);
     writer->needs_comma = true;
     if (key) {
@@ -85,10 +85,14 @@ void tg_put_count(tg_writer *writer, const char *key, int64_t count) {
 
 void tg_put_ms(tg_writer *writer, const char *key, int64_t ns) {
     tg_put_count(writer, key, ns < 0 ? ns : ns / TG_MS);
-    int64_t fraction = ns % TG_MS;
-    if (fraction > 0) tg_buf_add_char(writer->out, '.');
-    for (int64_t place = TG_MS / 10; fraction > 0; fraction %= place, place /= 10)
-        tg_buf_add_char(writer->out, (char)('0' + fraction / place));
+    if (ns < 0 || ns % TG_MS == 0) return;
+    unsigned fraction = (unsigned)(ns % TG_MS), places = 6;
+    if (fraction % 1000 == 0) fraction /= 1000, places = 3;
+    for (; fraction % 10 == 0; fraction /= 10) places--;
+    char *point = tg_buf_reserve(writer->out, places + 1);
+    writer->out->len += places + 1;
+    *point = '.';
+    for (; places; fraction /= 10) point[places--] = (char)('0' + fraction % 10);
 }
 
 void tg_put_number(tg_writer *writer, const char *key, double value) {
@@ -118,9 +122,19 @@ void tg_put_text(tg_writer *writer, const char *key, const char *text) {
 
 static bool stands_for_itself(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
 
+static bool all_stand_for_themselves(const char *eight) {
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t word;
+    memcpy(&word, eight, sizeof word);
+    uint64_t others =
+        word | (word + ones) | (word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
+    return !(others & ones * 0x80);
+}
+
 void tg_json_escape(tg_slice text, tg_buf *out) {
     while (text.len) {
         size_t plain = 0;
+        while (plain + 8 <= text.len && all_stand_for_themselves(text.ptr + plain)) plain += 8;
         while (plain < text.len && stands_for_itself(text.ptr[plain])) plain++;
         tg_buf_add(out, tg_slice_first(text, plain));
         text = tg_slice_after(text, plain);

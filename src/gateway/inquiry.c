@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
+#include "base/search.h"
 
 enum { LONGEST_MODEL_BYTES = 512, BYTES_PER_TOKEN = 4 };
 
@@ -65,7 +66,7 @@ int64_t tg_inquiry_estimate_tokens(const tg_inquiry *inquiry) {
     size_t bytes = 0;
     for (size_t i = 0; i < TG_COUNT(inquiry->prompt.parts); i++) {
         tg_slice part = inquiry->prompt.parts[i];
-        if (part.len && memmem(part.ptr, part.len, "base64", strlen("base64"))) return TG_UNKNOWN;
+        if (tg_search(part, TG_LIT("base64"))) return TG_UNKNOWN;
         bytes += part.len;
     }
     return bytes ? (int64_t)(bytes + BYTES_PER_TOKEN - 1) / BYTES_PER_TOKEN : TG_UNKNOWN;

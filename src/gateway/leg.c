@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/limits.h"
+#include "base/search.h"
 #include "base/secret.h"
 #include "base/units.h"
 #include "gateway/errors.h"
@@ -58,9 +59,9 @@ static void fail_after_all(tg_leg *leg, const char *why, int64_t at_ns) {
 
 /* Answers are too many to search for every key, and no server knows another's. */
 static tg_slice without_key(const tg_leg *leg, tg_slice text) {
-    if (!leg->key.len || !memmem(text.ptr, text.len, leg->key.ptr, leg->key.len)) return text;
+    if (!leg->key.len || !tg_search(text, leg->key)) return text;
     tg_buf *clean = tg_emptied(&leg->desk->clean);
-    for (const char *found; (found = memmem(text.ptr, text.len, leg->key.ptr, leg->key.len));) {
+    for (const char *found; (found = tg_search(text, leg->key));) {
         tg_buf_add(clean, tg_slice_between(text.ptr, found));
         tg_buf_add(clean, TG_LIT(TG_REDACTED));
         text = tg_slice_between(found + leg->key.len, text.ptr + text.len);

@@ -1,5 +1,6 @@
 #include "llm/server_timing.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "base/secret.h"
@@ -40,30 +41,53 @@ typedef struct {
 } timings;
 
 /* A name that comes again, as from a second hop, adds to its time. */
-static void add_metric(timings *all, tg_slice metric) {
-    tg_slice name = cut_unquoted(&metric, ';');
-    if (!name.len || name.len >= NAME_SIZE || !tg_http_is_header_name(name) || all->count == MOST_NAMES) return;
-    tg_safe_copy(name, all->names[all->count], NAME_SIZE);
+static void add_metric(timings *all, tg_slice name, double ms) {
+    if (name.len >= NAME_SIZE || all->count == MOST_NAMES) return;
+    char *copy = all->names[all->count];
+    tg_safe_copy(name, copy, NAME_SIZE);
     size_t at = 0;
-    while (strcmp(all->names[at], all->names[all->count]) != 0) at++;
-    double ms = duration_ms(metric);
+    while (at < all->count && (all->names[at][0] != copy[0] || strcmp(all->names[at], copy) != 0)) at++;
     if (at == all->count) all->ms[all->count++] = NAN;
     if (!isnan(ms)) all->ms[at] = isnan(all->ms[at]) ? ms : all->ms[at] + ms;
+}
+
+/* Takes NAME;dur=12.5 in one pass, as nearly every server spells it. A line end follows the line. */
+static bool take_usual_metric(timings *all, tg_slice *line) {
+    enum { EXACT_DIGITS = 15 };
+    const char *first = line->ptr + (line->ptr[0] == ' '), *at = first, *end = line->ptr + line->len;
+    while (islower((unsigned char)*at) || *at == '_' || *at == '-') at++;
+    tg_slice name = tg_slice_between(first, at);
+    if (!name.len || !tg_slice_starts(tg_slice_between(at, end), TG_LIT(";dur="))) return false;
+    const char *number = at += strlen(";dur=");
+    uint64_t digits = 0, scale = 1;
+    for (; isdigit((unsigned char)*at); at++) digits = digits * 10 + (uint64_t)(*at - '0');
+    if (at == number) return false;
+    if (*at == '.' && isdigit((unsigned char)at[1]))
+        for (at++; isdigit((unsigned char)*at); at++, scale *= 10) digits = digits * 10 + (uint64_t)(*at - '0');
+    if (at - number > EXACT_DIGITS || (at < end && *at != ',')) return false;
+    add_metric(all, name, (double)digits / (double)scale);
+    *line = tg_slice_between(at + (at < end), end);
+    return true;
+}
+
+static void take_metric(timings *all, tg_slice *line) {
+    if (take_usual_metric(all, line)) return;
+    tg_slice metric = cut_unquoted(line, ','), name = cut_unquoted(&metric, ';');
+    if (tg_http_is_header_name(name)) add_metric(all, name, duration_ms(metric));
 }
 
 void tg_server_timing_read(const tg_http_head *head, tg_buf *out) {
     timings all;
     all.count = 0;
-    for (tg_slice rest = tg_buf_slice(&head->fields), line, field; tg_slice_cut(&rest, '\n', &line);) {
-        if (!tg_slice_cut(&line, ':', &field) || !tg_slice_eq_nocase(field, TG_LIT("server-timing"))) continue;
-        while (line.len) add_metric(&all, cut_unquoted(&line, ','));
+    const tg_slice field = TG_LIT("server-timing:");
+    for (tg_slice rest = tg_buf_slice(&head->fields), line; tg_slice_cut(&rest, '\n', &line);) {
+        if (!tg_slice_eq_nocase(tg_slice_first(line, field.len), field)) continue;
+        for (line = tg_slice_after(line, field.len); line.len;) take_metric(&all, &line);
     }
     if (!all.count) return;
     tg_writer writer = {.out = out};
     tg_put_object(&writer, NULL);
-    for (size_t i = 0; i < all.count; i++) {
-        tg_put_key(&writer, tg_slice_of(all.names[i]));
-        tg_put_number(&writer, NULL, all.ms[i]);
-    }
+    for (size_t i = 0; i < all.count; i++)
+        tg_put_number(&writer, all.names[i], all.ms[i]); /* A token needs no escapes. */
     tg_put_object_end(&writer);
 }

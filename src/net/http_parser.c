@@ -28,13 +28,19 @@ void tg_http_head_deinit(tg_http_head *head) {
 bool tg_http_is_header_name(tg_slice name) {
     for (size_t i = 0; i < name.len; i++) {
         unsigned char c = (unsigned char)name.ptr[i];
-        if (!isalnum(c) && !(c && strchr("!#$%&'*+-.^_`|~", c))) return false;
+        if (!isalnum(c) && c != '-' && !(c && strchr("!#$%&'*+-.^_`|~", c))) return false;
     }
     return name.len > 0;
 }
 
 bool tg_http_is_header_value(tg_slice value) {
-    for (size_t i = 0; i < value.len; i++)
+    const uint64_t ones = 0x0101010101010101U;
+    size_t i = 0;
+    for (uint64_t word; i + sizeof word <= value.len; i += sizeof word) { /* Past what is printable ASCII. */
+        memcpy(&word, value.ptr + i, sizeof word);
+        if ((word | (word + ones) | (word - ones * ' ')) & ones * 0x80) break;
+    }
+    for (; i < value.len; i++)
         if ((unsigned char)value.ptr[i] < ' ' ? value.ptr[i] != '\t' : value.ptr[i] == 0x7F) return false;
     return true;
 }

@@ -92,30 +92,36 @@ enum { FIELD_BYTES = 64, ATTEMPT_BYTES = 4 * FIELD_BYTES, GAP_BYTES = 11 };
 
 INLINE char *put(char *at, tg_slice text) { return (char *)memcpy(at, text.ptr, text.len) + text.len; }
 
+#define TENS(tens) tens "0" tens "1" tens "2" tens "3" tens "4" tens "5" tens "6" tens "7" tens "8" tens "9"
+static const char pairs[] =
+    TENS("0") TENS("1") TENS("2") TENS("3") TENS("4") TENS("5") TENS("6") TENS("7") TENS("8") TENS("9");
+
+INLINE char *put_pair(char *at, size_t value) { return put(at, (tg_slice){&pairs[2 * value], 2}); }
+INLINE char *put_three(char *at, unsigned value) {
+    *at = (char)('0' + value / 100);
+    return put_pair(at + 1, value % 100);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): once for every three digits. */
 static char *put_digits(char *at, uint64_t value) {
-    size_t length = 1;
-    for (uint64_t limit = 10; value >= limit; limit *= 10) length++;
-    char *digit = at + length;
-    for (; value >= 100; value /= 100) {
-        unsigned pair = (unsigned)(value % 100);
-        *--digit = (char)('0' + pair % 10);
-        *--digit = (char)('0' + pair / 10);
-    }
-    *--digit = (char)('0' + value % 10);
-    if (value >= 10) *--digit = (char)('0' + value / 10);
-    return at + length;
+    if (value >= 1000) return put_three(put_digits(at, value / 1000), (unsigned)(value % 1000));
+    if (value >= 100) return put_three(at, (unsigned)value);
+    if (value >= 10) return put_pair(at, value);
+    *at = (char)('0' + value);
+    return at + 1;
 }
 
 INLINE char *put_count(char *at, int64_t count) {
     return count < 0 ? put(at, TG_LIT("null")) : put_digits(at, (uint64_t)count);
 }
 
-INLINE char *put_ms(char *at, int64_t ns) {
+static char *put_ms(char *at, int64_t ns) {
     if (ns < 0) return put(at, TG_LIT("null"));
-    char *point = put_digits(at, (uint64_t)(ns / TG_MS));
-    if (ns % TG_MS == 0) return point;
-    at = put_digits(point, (uint64_t)(TG_MS + ns % TG_MS)); /* The leading 1 keeps the zeros. */
-    *point = '.';
+    at = put_digits(at, (uint64_t)(ns / TG_MS));
+    unsigned fraction = (unsigned)(ns % TG_MS);
+    if (!fraction) return at;
+    at = put_three(put(at, TG_LIT(".")), fraction / 1000);
+    if (fraction % 1000) at = put_three(at, fraction % 1000);
     while (at[-1] == '0') at--;
     return at;
 }

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/search.h"
 #include "gateway/errors.h"
 #include "gateway/inquiry.h"
 #include "net/retry_after.h"
@@ -142,20 +143,40 @@ TEST(the_quick_estimate_agrees_with_the_plain_one) {
     tg_random random = {2};
     tg_estimate quick = {0}, plain = {0};
     for (int i = 0; i < 20000; i++) {
-        char c = (char)(tg_random_below(&random, 4) ? 'a' : tg_random_below(&random, 128));
-        assert_int_equal(tg_estimate_add_ascii(&quick, (tg_slice){&c, 1}), c != '\\');
-        if (c != '\\') tg_estimate_add(&plain, (uint32_t)c);
-        assert_int_equal(quick.tokens, plain.tokens);
+        char text[200];
+        size_t length = tg_random_below(&random, sizeof text), plain_length = 0;
+        for (size_t at = 0; at < length; at++)
+            text[at] = (char)(tg_random_below(&random, 1 + (uint64_t)i % 30) ? 'a' : tg_random_below(&random, 130));
+        while (plain_length < length && !(text[plain_length] & 0x80) && text[plain_length] != '\\')
+            tg_estimate_add(&plain, (uint32_t)text[plain_length++]);
+        assert_int_equal(tg_estimate_add_ascii(&quick, (tg_slice){text, length}), plain_length);
+        assert_true(quick.tokens == plain.tokens && quick.word_length == plain.word_length);
+    }
+}
+
+TEST(the_quick_search_agrees_with_memmem) {
+    tg_random random = {3};
+    for (int i = 0; i < 20000; i++) {
+        size_t length = tg_random_below(&random, 400), part_length = 1 + tg_random_below(&random, 20);
+        char *bytes = tg_alloc(part_length + length, 1), *text = bytes + part_length;
+        for (size_t at = 0; at < part_length + length; at++)
+            bytes[at] = (char)tg_random_below(&random, 2 + (uint64_t)i % 3);
+        assert_ptr_equal(tg_search((tg_slice){text, length}, (tg_slice){bytes, part_length}),
+                         memmem(text, length, bytes, part_length));
+        free(bytes);
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_damaged_body_is_refused_or_keeps_all_but_its_model),cmocka_unit_test(usage_is_asked_for_wherever_the_model_and_the_options_stand),cmocka_unit_test(usage_is_not_asked_for_twice_or_where_it_comes_anyway),
+        cmocka_unit_test(a_damaged_body_is_refused_or_keeps_all_but_its_model),
+        cmocka_unit_test(usage_is_asked_for_wherever_the_model_and_the_options_stand),
+        cmocka_unit_test(usage_is_not_asked_for_twice_or_where_it_comes_anyway),
         cmocka_unit_test(choices_follow_from_n_and_the_prompts),
         cmocka_unit_test(an_encoded_image_is_not_counted_as_text),
         cmocka_unit_test(retry_after_is_read_in_each_spelling),
         cmocka_unit_test(the_quick_estimate_agrees_with_the_plain_one),
+        cmocka_unit_test(the_quick_search_agrees_with_memmem),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -71,6 +71,8 @@ static void check_timing(const char *fields, const char *expected) {
 
 TEST(server_timing_is_kept_by_name) {
     check_timing("content-type:text/plain\n", "");
+    check_timing("server-timing:a;dur=0.125, b-c;dur=12,a;dur=1,d;dur=1e3,e;dur=2;desc=x\n",
+                 "{\"a\":1.125,\"b-c\":12,\"d\":1000,\"e\":2}");
     check_timing(
         "Server-Timing: db;desc=\"a, b;dur=9 \\\"\";DUR=\"1.5\", miss\nx:y\nserver-timing:db;dur=2,app; dur = 7\n",
         "{\"db\":3.5,\"miss\":null,\"app\":7}");
