@@ -1,6 +1,6 @@
 """What the gateway costs beside nginx. Each proxy has one core to itself; the client and the server share the other.
 
-Neither proxy writes a log.
+Beside nginx, the gateway keeps its metrics and alerts as it does by default, and neither writes a log.
 """
 
 import json
@@ -11,10 +11,14 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from accuracy import BenchmarkError, Served
@@ -24,6 +28,7 @@ from table import Figure
 CPU_RATIO_GOAL = 1.3
 MEMORY_RATIO_GOAL = 1.0
 MEMORY_STREAMS = 5000
+WATCHING_GOAL_PERCENT = 10
 
 NGINX_CONFIG = """
 daemon off;
@@ -89,11 +94,11 @@ class Server:
 
 
 @contextmanager
-def running(command: list[str]) -> Iterator[subprocess.Popen[str]]:
+def running(command: list[str], variables: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
     # A proxy variable would send the gateway's calls elsewhere.
     environment = {"PATH": os.environ.get("PATH", os.defpath), "PROVIDER_KEY": "sk-" + secrets.token_hex(24)}
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env={**environment, **(variables or {})}
     ) as process:
         try:
             yield process
@@ -102,9 +107,9 @@ def running(command: list[str]) -> Iterator[subprocess.Popen[str]]:
 
 
 @contextmanager
-def announcing(command: list[str]) -> Iterator[Server]:
+def announcing(command: list[str], variables: Mapping[str, str] | None = None) -> Iterator[Server]:
     """A server whose first line is its port, or holds its URL."""
-    with running(command) as process:
+    with running(command, variables) as process:
         assert process.stdout
         port = re.search(r"(?:^|:)(\d+)(?:$|/v1)", process.stdout.readline())
         if not port:
@@ -112,17 +117,20 @@ def announcing(command: list[str]) -> Iterator[Server]:
         yield Server(process, int(port[1]))
 
 
-def gateway(rig: Rig, upstream: int, _load: Load, scratch: Path) -> AbstractContextManager[Server]:
+def gateway(
+    rig: Rig, upstream: int, _load: Load, scratch: Path, variables: Mapping[str, str] | None = None, **settings: object
+) -> AbstractContextManager[Server]:
     """It renames the model and keeps a provider's key out of the replies, which nginx does not have to do."""
     config = {
         "listen": "127.0.0.1:0",
         "threads": 1,
         "upstreams": {"model": {"url": f"http://127.0.0.1:{upstream}/v1", "api_key_env": "PROVIDER_KEY"}},
         "routes": {"asked": {"targets": [{"upstream": "model", "model": "served"}], "deadline": "60s"}},
+        **settings,
     }
     file = scratch / "gateway.yaml"
     file.write_text(json.dumps(config))
-    return announcing(pinned(rig.client_core, rig.program("tailgate"), "serve", "--config", file))
+    return announcing(pinned(rig.client_core, rig.program("tailgate"), "serve", "--config", file), variables)
 
 
 def nginx_program() -> str:
@@ -179,7 +187,20 @@ def check_all_were_open_at_once(server: Server) -> None:
         raise BenchmarkError("a stream ended before the last one began; the machine is too busy")
 
 
-def cost_of(proxy: Proxy, rig: Rig, load: Load) -> Cost:
+def await_delivery(port: int, kind: str, count: int) -> None:
+    """What is dropped or still queued has cost nothing yet."""
+    deadline_s = time.monotonic() + 10
+    while time.monotonic() < deadline_s:
+        with closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+            connection.request("GET", "/metrics")
+            page = connection.getresponse().read().decode()
+        if re.search(rf'^tailgate_telemetry_sent_total{{\w+="{kind}"}} {count}$', page, re.MULTILINE):
+            return
+        time.sleep(0.1)
+    raise BenchmarkError(f"the gateway did not deliver {count} of the kind {kind}")
+
+
+def cost_of(proxy: Proxy, rig: Rig, load: Load, delivers: tuple[str, int] | None = None) -> Cost:
     with (
         tempfile.TemporaryDirectory(prefix="tailgate-benchmark-") as folder,
         model_server(rig, load) as server,
@@ -187,6 +208,8 @@ def cost_of(proxy: Proxy, rig: Rig, load: Load) -> Cost:
     ):
         before_us = front.cpu_us()
         send(rig, front.port, load, Path(folder, "run"))
+        if delivers:
+            await_delivery(front.port, *delivers)
         cost = Cost(front.cpu_us() - before_us, front.peak_bytes())
         if load.streams == MEMORY_STREAMS:
             check_all_were_open_at_once(server)
@@ -200,6 +223,51 @@ def beside(load: str, name: str, unit: str, values: list[float], goal: float) ->
         Figure(load, f"{name}, nginx", theirs, unit),
         Figure(load, f"{name}, ratio", ours / theirs, "×", goal),
     ]
+
+
+class Collector(BaseHTTPRequestHandler):
+    """Takes spans and keeps none."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["content-length"]))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+
+
+@contextmanager
+def collector() -> Iterator[dict[str, str]]:
+    """Gives the variables that send every span there."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield {
+                "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+                "OTEL_BSP_MAX_QUEUE_SIZE": "100000",
+                "OTEL_BSP_SCHEDULE_DELAY": "100",
+            }
+        finally:
+            server.shutdown()
+
+
+def watching(title: str, rig: Rig, load: Load, bare_first: bool) -> list[Figure]:
+    """The share of the gateway's CPU that goes when metrics, alerts and the log are turned off."""
+    bare = partial(cost_of, partial(gateway, metrics=False), rig, load)
+    earlier = bare() if bare_first else None
+    watched_us = cost_of(partial(gateway, log="log"), rig, load, ("log", load.requests)).cpu_us
+    added_us = watched_us - (earlier or bare()).cpu_us
+    return [
+        Figure(title, "CPU of metrics, alerts and log per request", added_us / load.requests, " µs"),
+        Figure(title, "Their share of the gateway's CPU", 100 * added_us / watched_us, "%", WATCHING_GOAL_PERCENT),
+    ]
+
+
+def span_cost(title: str, rig: Rig, load: Load) -> Figure:
+    usual = cost_of(gateway, rig, load)
+    spans = 2 * load.requests  # the request's and its attempt's
+    with collector() as variables:
+        traced = cost_of(partial(gateway, variables=variables), rig, load, ("spans", spans))
+    return Figure(title, "CPU per span, sent as protobuf", (traced.cpu_us - usual.cpu_us) / spans, " µs")
 
 
 def figures(rig: Rig, waves: int, nginx_first: bool) -> list[Figure]:
@@ -218,8 +286,11 @@ def figures(rig: Rig, waves: int, nginx_first: bool) -> list[Figure]:
     peaks_mb = [cost.peak_bytes / 1e6 for cost in costs(many)]
     return [
         *cpu("Gateway, whole replies", "request", whole, whole.requests),
+        *watching("Gateway, whole replies", rig, whole, nginx_first),
+        span_cost("Gateway, whole replies", rig, whole),
         *cpu("Gateway, 2,000-token prompts", "request", wordy, wordy.requests),
         *cpu("Gateway, one-token streams", "request", short, short.requests),
         *cpu(f"Gateway, {long.streams} streams", "event", long, long.requests * long.tokens),
+        *watching(f"Gateway, {long.streams} streams", rig, long, nginx_first),
         *beside(f"Gateway, {MEMORY_STREAMS:,} streams", "Peak memory", " MB", peaks_mb, MEMORY_RATIO_GOAL),
     ]
