@@ -9,7 +9,7 @@ import pytest
 
 from support import REPOSITORY, Sim, Tailgate
 
-pytest_plugins = ["support.transport", "support.gateway", "support.upstream_scripts"]
+pytest_plugins = ["support.transport", "support.gateway", "support.upstream_scripts", "support.shop"]
 
 
 @pytest.fixture(scope="session")

@@ -91,6 +91,8 @@ def test_the_demo_gates_the_simulator_leaves_nothing_behind_and_names_the_next_c
     assert chapters["stall"]["metrics"]["e2e_ms"]["p99"] > 2000
     assert chapters["hedge"]["requests"]["ok"] == 1500
     assert 0.03 < next(each["extra_call_share"] for each in demo["chapters"] if each["name"] == "hedge") <= 0.1
+    assert chapters["shop"]["requests"]["ok"] == sum(chapters["shop"]["recommend"]["served_by"].values()) == 600
+    assert min(chapters["shop"]["recommend"]["served_by"][who] for who in ("llm", "retrieval")) > 0
     assert all(summary["simulated"] for summary in chapters.values())
     assert not list(tmp_path.iterdir())
     assert demo["next"].startswith("tailgate bench --url")
