@@ -41,13 +41,15 @@ size_t tg_serving_of(const tg_record *record) {
 
 /* Never falls as the time rises. */
 static size_t hint_of(int64_t ns) {
-    if (ns < 8) return 0;
-    int octave = 63 - __builtin_clzll((uint64_t)ns);
-    return (size_t)octave * 8 + (size_t)((ns >> (octave - 3)) & 7);
+    double value = (double)(ns | 1);
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (bits >> 49) - (uint64_t)1023 * 8; /* the exponent and three bits of the mantissa */
 }
 
-static size_t bucket_of(const tg_edges *edges, int64_t ns) {
+static inline size_t bucket_of(const tg_edges *edges, int64_t ns) {
     size_t at = edges->hints[hint_of(ns)];
+    at += edges->ns[at] < ns; /* Without a branch, since this step cannot be predicted and a second one is rare. */
     while (edges->ns[at] < ns) at++;
     return at;
 }
@@ -115,7 +117,6 @@ void tg_meters_free(tg_meters *meters) {
         for (size_t i = 0; i < meters->count; i++) free(meters->items[i].timings[timing].counts);
         free(meters->edges[timing].ns);
     }
-    for (size_t i = 0; i < meters->count; i++) free(meters->items[i].rules);
     free(meters->items);
     free(meters);
 }
@@ -128,41 +129,14 @@ static void add_lane(tg_meters *meters) {
         meter->timings[timing].counts = tg_alloc(meters->edges[timing].count, sizeof(int64_t));
 }
 
-static const tg_rule_meter *find_rule(const tg_rule_meter *rules, size_t count, const tg_rule *rule) {
-    for (size_t i = 0; i < count; i++)
-        if (!strcmp(rules[i].gate.rule.text, rule->text)) return &rules[i];
-    return NULL;
-}
-
-static void set_rules(tg_meters *meters, const tg_lane *lane, const tg_alert_settings *settings) {
-    tg_lane_meter *meter = &meters->items[lane->index];
-    const tg_rules *budget = lane->facts.budget.count ? &lane->facts.budget : &lane->whole->facts.budget;
-    size_t most = settings->rule_count + budget->count, count = 0;
-    tg_rule_meter *rules = tg_alloc(most + 1, sizeof *rules);
-    for (size_t i = 0; i < most; i++) {
-        bool alerts = i < settings->rule_count;
-        const tg_rule *rule = alerts ? &settings->rules[i].rule : &budget->items[i - settings->rule_count];
-        add_rule_edge(meters, rule);
-        if (!tg_rule_is_share(rule) || find_rule(rules, count, rule)) continue;
-        const tg_rule_meter *before = find_rule(meter->rules, meter->rule_count, rule);
-        if (before)
-            rules[count] = *before;
-        else
-            tg_gate_init(&rules[count].gate, rule);
-        rules[count++].least_input_tokens = alerts ? settings->rules[i].least_input_tokens : 0;
-    }
-    free(meter->rules);
-    meter->rules = rules;
-    meter->rule_count = count;
-}
-
 void tg_meters_configure(tg_meters *meters, const tg_alert_settings *settings) {
     while (meters->count < meters->lanes->count) add_lane(meters);
+    for (size_t i = 0; i < settings->rule_count; i++) add_rule_edge(meters, &settings->rules[i].rule);
     for (size_t i = 0; i < meters->count; i++) {
         const tg_lane *lane = meters->lanes->items[i];
         if (lane->retired) continue;
         if (!tg_lane_is_whole(lane)) meters->items[lane->whole->index].has_upstreams = true;
-        set_rules(meters, lane, settings);
+        for (size_t at = 0; at < lane->facts.budget.count; at++) add_rule_edge(meters, &lane->facts.budget.items[at]);
         if (lane->facts.deadline_ns[0] > 0) add_edge(meters, TG_TIMING_E2E, lane->facts.deadline_ns[0]);
         if (lane->facts.deadline_ns[1] > 0) add_edge(meters, TG_TIMING_TTFT, lane->facts.deadline_ns[1]);
     }
@@ -234,7 +208,16 @@ void tg_meters_add(tg_meters *meters, const tg_lane *lane, const tg_record *reco
     if (record->outcome == TG_OK) add_times(meters, meter, record);
     add_tokens(meter, record);
     add_attempts(meters, lane, record);
-    for (tg_rule_meter *rule = meter->rules; rule < meter->rules + meter->rule_count; rule++)
-        if (!rule->least_input_tokens || record->tokens.input >= rule->least_input_tokens)
-            tg_gate_add(&rule->gate, record);
+}
+
+static void keep_alert(void *user, const tg_alert *alert) {
+    tg_alert_list *list = user;
+    list->items = tg_grow(list->items, &list->capacity, list->count + 1, sizeof *alert);
+    list->items[list->count++] = *alert;
+}
+
+tg_alert_list tg_alert_list_of(const tg_alerts *alerts) {
+    tg_alert_list list = {0};
+    tg_alerts_each(alerts, keep_alert, &list);
+    return list;
 }

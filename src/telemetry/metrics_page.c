@@ -1,6 +1,6 @@
 /* Writes the meters in Prometheus's text format. docs/monitoring.md lists the names, which are promises. */
-#include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -10,6 +10,7 @@
 typedef struct {
     tg_buf *out;
     const tg_meters *meters;
+    tg_alert_list alerts;
     const char *name; /* of the family, after "tailgate_" */
     const tg_lane *lane;
     const tg_lane_meter *meter;
@@ -138,14 +139,25 @@ static int64_t attempts_for(const page *p, tg_why why) {
 static void put_fallbacks(page *p) { put(p, attempts_for(p, TG_WHY_FALLBACK) + attempts_for(p, TG_WHY_DEADLINE)); }
 static void put_hedges(page *p) { put(p, attempts_for(p, TG_WHY_HEDGE)); }
 
-static void put_rules(page *p, double (*value)(const tg_gate *gate)) {
-    for (size_t i = 0; i < p->meter->rule_count; i++)
-        put_as(p, "rule", p->meter->rules[i].gate.rule.text, value(&p->meter->rules[i].gate));
+/* One rule may stand twice, say with two severities, but a series may not. */
+static bool repeats(const page *p, const tg_alert *alert, bool at_any_severity) {
+    for (const tg_alert *after = alert; after > p->alerts.items && after[-1].lane == alert->lane; after--)
+        if (!strcmp(after[-1].rule, alert->rule) && (at_any_severity || !strcmp(after[-1].severity, alert->severity)))
+            return true;
+    return false;
 }
 
-static double samples_of(const tg_gate *gate) { return (double)gate->samples; }
-static double misses_of(const tg_gate *gate) { return (double)gate->misses; }
-static double allowance_of(const tg_gate *gate) { return (double)tg_rule_allowed_misses(&gate->rule) / TG_WHOLE; }
+static void put_rules(page *p, double (*value)(const tg_alert *alert)) {
+    for (size_t i = 0; i < p->alerts.count; i++) {
+        const tg_alert *alert = &p->alerts.items[i];
+        if (alert->lane == p->lane && alert->parsed && tg_rule_is_share(alert->parsed) && !repeats(p, alert, true))
+            put_as(p, "rule", alert->rule, value(alert));
+    }
+}
+
+static double samples_of(const tg_alert *alert) { return (double)alert->total_samples; }
+static double misses_of(const tg_alert *alert) { return (double)alert->total_misses; }
+static double allowance_of(const tg_alert *alert) { return (double)tg_rule_allowed_misses(alert->parsed) / TG_WHOLE; }
 static void put_rule_samples(page *p) { put_rules(p, samples_of); }
 static void put_rule_misses(page *p) { put_rules(p, misses_of); }
 static void put_rule_allowances(page *p) { put_rules(p, allowance_of); }
@@ -197,8 +209,8 @@ static const struct family {
     {"e2e_seconds", "histogram", ANSWERS, put_e2e, "Time to the end of ok replies."},
     {"tpot_seconds", "histogram", ANSWERS | MODEL, put_tpot, "Each ok stream's time per output token."},
     {"itl_seconds", "histogram", ANSWERS | MODEL, put_itl, "Gaps between the output events of ok streams."},
-    {"rule_samples_total", "counter", 0, put_rule_samples, "Requests that a rule applies to; for itl, gaps."},
-    {"rule_misses_total", "counter", 0, put_rule_misses, "Samples that missed the rule, failed requests included."},
+    {"rule_samples_total", "counter", ROUTE, put_rule_samples, "Requests that a rule applies to; for itl, gaps."},
+    {"rule_misses_total", "counter", ROUTE, put_rule_misses, "Samples that missed the rule, failed requests included."},
     {"rule_allowed_miss_ratio", "gauge", ROUTE | CURRENT, put_rule_allowances, "The share of samples that may miss."},
     {"tokens_total", "counter", ANSWERS | MODEL, put_tokens,
      "Tokens. Input includes cached and cache_write, and output includes reasoning."},
@@ -246,8 +258,8 @@ static void put_family(page *p, const struct family *family) {
     }
 }
 
-static void put_alert(void *user, const tg_alert *alert) {
-    page *p = user;
+static void put_alert(page *p, const tg_alert *alert) {
+    if (alert->is_budget || repeats(p, alert, false)) return;
     begin_lane(p, alert->lane, true);
     push_label(p, "rule", alert->rule);
     put_as(p, "severity", alert->severity, alert->firing);
@@ -270,12 +282,13 @@ static void put_counts(page *p, const tg_telemetry_counts *counts) {
 }
 
 void tg_meters_write(const tg_meters *meters, const tg_alerts *alerts, const tg_telemetry_counts *counts, tg_buf *out) {
-    page p = {.out = out, .meters = meters};
+    page p = {.out = out, .meters = meters, .alerts = tg_alert_list_of(alerts)};
     begin_family(&p, "build_info", "gauge", "Always 1.");
     put_as(&p, "version", TG_VERSION, 1);
     for (size_t i = 0; i < TG_COUNT(families); i++) put_family(&p, &families[i]);
     begin_family(&p, "alert_firing", "gauge", "1 while the alert fires. Without an upstream, it is the whole route's.");
-    if (alerts) tg_alerts_each(alerts, put_alert, &p);
+    for (size_t i = 0; i < p.alerts.count; i++) put_alert(&p, &p.alerts.items[i]);
     put_counts(&p, counts);
     tg_buf_deinit(&p.labels);
+    free(p.alerts.items);
 }

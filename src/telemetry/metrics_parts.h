@@ -2,7 +2,6 @@
  * `upstream` are right. */
 #pragma once
 
-#include "run/gate.h"
 #include "telemetry/metrics.h"
 #include "telemetry/metrics_shared.h"
 
@@ -21,11 +20,6 @@ typedef struct {
 } tg_buckets;
 
 typedef struct {
-    tg_gate gate;
-    int64_t least_input_tokens;
-} tg_rule_meter;
-
-typedef struct {
     double input, output, cached, cache_write, reasoning;
 } tg_token_sums;
 
@@ -37,8 +31,6 @@ typedef struct {
     tg_buckets timings[TG_TIMING_COUNT];
     int64_t attempts[TG_WHY_KINDS][TG_OUTCOME_COUNT], attempt_errors[TG_FAULT_COUNT];
     int64_t servings[TG_SERVING_KINDS];
-    tg_rule_meter *rules;
-    size_t rule_count;
     int64_t last_end_us; /* on a route's lane, of any of its upstreams too */
     bool has_upstreams;
 } tg_lane_meter;

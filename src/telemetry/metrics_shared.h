@@ -1,7 +1,7 @@
 /* What the Prometheus page and the status count in the same way. */
 #pragma once
 
-#include "telemetry/lanes.h"
+#include "telemetry/alerts.h"
 
 /* The times whose distribution is kept. A recommender's steps follow in their own order. */
 typedef enum {
@@ -31,3 +31,11 @@ extern const tg_serving tg_servings[TG_SERVING_KINDS];
 
 /* A place in that list, for a record whose served_by is known. */
 size_t tg_serving_of(const tg_record *record);
+
+/* Reading the alerts is slow, so a page does it once. A lane's alerts stand together. Release `items` with free. */
+typedef struct {
+    tg_alert *items;
+    size_t count, capacity;
+} tg_alert_list;
+
+tg_alert_list tg_alert_list_of(const tg_alerts *alerts);

@@ -8,7 +8,7 @@
 /* A float's exponent and its first mantissa bits are the bin. */
 enum { BIN_SHIFT = 23 - TG_BIN_BITS, BIN_OF_ONE = 127 << TG_BIN_BITS };
 
-static size_t bin_of(float us) {
+static inline size_t bin_of(float us) {
     uint32_t bits;
     memcpy(&bits, &us, sizeof bits);
     return (size_t)tg_min(tg_max((int64_t)(bits >> BIN_SHIFT) - BIN_OF_ONE, 0), TG_BIN_COUNT - 1);
@@ -101,9 +101,19 @@ static void add_gaps(tg_status_slot *slot, const tg_record *record) {
     bins->most_ns = tg_max(bins->most_ns, most_us * TG_US);
 }
 
-static void add_ok(tg_status_slot *slot, const tg_record *record) {
-    add_time(slot, TG_TIMING_TTFT, record->ttft_ns);
-    add_time(slot, TG_TIMING_E2E, record->e2e_ns);
+static tg_status_slot *current_slot(tg_status *status, const tg_lane *lane) {
+    return &status->items[lane->index].slots[status->slot % TG_STATUS_SLOTS];
+}
+
+static void add_waits(tg_status_slot *slot, int64_t ttft_ns, int64_t e2e_ns) {
+    add_time(slot, TG_TIMING_TTFT, ttft_ns);
+    add_time(slot, TG_TIMING_E2E, e2e_ns);
+}
+
+static void add_ok(tg_status *status, const tg_lane *lane, const tg_record *record) {
+    tg_status_slot *slot = current_slot(status, lane);
+    add_waits(current_slot(status, lane->whole), record->ttft_ns, record->e2e_ns);
+    if (!record->try_count && !tg_lane_is_whole(lane)) add_waits(slot, record->ttft_ns, record->e2e_ns);
     add_time(slot, TG_TIMING_TPOT, record->tpot_ns);
     add_gaps(slot, record);
     if (record->served_by == TG_SERVED_UNKNOWN) return;
@@ -122,20 +132,18 @@ static tg_decision *new_decision(tg_status *status, const tg_lane *lane, tg_why 
 
 static int64_t end_us_of(const tg_record *record) { return record->start_us + tg_max(0, record->e2e_ns) / TG_US; }
 
-static tg_status_slot *current_slot(tg_status *status, const tg_lane *lane) {
-    return &status->items[lane->index].slots[status->slot % TG_STATUS_SLOTS];
-}
-
 static void add_attempts(tg_status *status, const tg_lane *lane, const tg_record *record) {
     tg_why why = TG_WHY_FIRST;
     for (size_t i = 0; i < record->try_count; i++) {
         const tg_record_attempt *attempt = &record->tries[i];
         if (why == TG_WHY_FIRST) why = attempt->why;
         const tg_lane *tried = tg_attempt_lane(status->lanes, lane, attempt);
-        if (!tried) continue;
-        tg_slot_counts *counts = &current_slot(status, tried)->counts;
-        counts->attempts[attempt->outcome]++;
-        counts->whys[attempt->why]++;
+        if (!tried || tg_lane_is_whole(tried)) continue;
+        tg_status_slot *slot = current_slot(status, tried);
+        slot->counts.attempts[attempt->outcome]++;
+        slot->counts.whys[attempt->why]++;
+        if (attempt->outcome == TG_OK)
+            add_waits(slot, record->ttft_ns < 0 ? TG_UNKNOWN : attempt->ttft_ns, attempt->e2e_ns);
     }
     if (why == TG_WHY_FIRST) return;
     tg_decision *decision = new_decision(status, lane, why, end_us_of(record));
@@ -156,8 +164,7 @@ static void note_failure(tg_status_lane *item, const tg_record *record) {
 void tg_status_add(tg_status *status, const tg_lane *lane, const tg_record *record, int64_t now_ns) {
     if (record->warmup) return;
     tg_status_advance(status, now_ns);
-    tg_status_slot *slot = current_slot(status, lane);
-    tg_slot_counts *counts = &slot->counts;
+    tg_slot_counts *counts = &current_slot(status, lane)->counts;
     counts->outcomes[record->outcome]++;
     counts->simulated += record->simulated;
     counts->cache_reports += record->tokens.cached >= 0;
@@ -167,7 +174,7 @@ void tg_status_add(tg_status *status, const tg_lane *lane, const tg_record *reco
         counts->cost += record->cost;
         counts->cost_estimated |= record->cost_estimated;
     }
-    if (record->outcome == TG_OK) add_ok(slot, record);
+    if (record->outcome == TG_OK) add_ok(status, lane, record);
     if (tg_record_failed(record)) note_failure(&status->items[lane->index], record);
     add_attempts(status, lane, record);
 }

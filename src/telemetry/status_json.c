@@ -14,7 +14,7 @@ enum { STATUS_FORMAT = 1 };
 typedef struct {
     tg_writer writer;
     const tg_status *status;
-    const tg_alerts *alerts;
+    tg_alert_list alerts;
     double covered_s;
     const tg_lane *lane;          /* the one being written */
     const tg_status_lane **parts; /* its own records, and for a route those of its upstreams too */
@@ -23,10 +23,11 @@ typedef struct {
 
 static void look_at(view *v, const tg_lane *lane) {
     v->lane = lane;
-    v->part_count = 0;
+    v->parts[0] = &v->status->items[lane->index];
+    v->part_count = 1;
     for (size_t i = 0; i < v->status->count; i++) {
         const tg_lane *each = v->status->lanes->items[i];
-        if (each == lane || each->whole == lane) v->parts[v->part_count++] = &v->status->items[i];
+        if (each != lane && each->whole == lane) v->parts[v->part_count++] = &v->status->items[i];
     }
 }
 
@@ -70,7 +71,8 @@ typedef struct {
 
 static void gather_times(const view *v, places slots, size_t timing, times *sum) {
     *sum = (times){.least_ns = INT64_MAX};
-    for (size_t i = 0; i < v->part_count; i++) {
+    size_t part_count = timing == TG_TIMING_TTFT || timing == TG_TIMING_E2E ? 1 : v->part_count;
+    for (size_t i = 0; i < part_count; i++) {
         for (size_t place = slots.from; place < slots.to; place++) {
             const tg_time_bins *more = v->parts[i]->slots[place].times[timing];
             if (!more) continue;
@@ -125,32 +127,22 @@ static void put_safe(tg_writer *writer, const char *key, tg_slice text) {
     tg_put_text(writer, key, safe);
 }
 
-/* By the bare estimate. An alert also needs confidence. */
-static void put_holds(tg_writer *writer, const tg_rule *rule, const tg_alert *alert) {
-    if (!alert->n || (!tg_rule_is_share(rule) && isnan(alert->value)))
-        tg_put_null(writer, "holds");
-    else if (rule->stat == TG_STAT_PERCENTILE)
-        tg_put_bool(writer, "holds",
-                    (__int128_t)alert->misses * TG_WHOLE <= (__int128_t)alert->n * tg_rule_allowed_misses(rule));
-    else
-        tg_put_bool(writer, "holds", tg_rule_holds(rule, alert->value));
-}
-
-static void put_rule(void *user, const tg_alert *alert) {
-    view *v = user;
-    if (alert->lane != v->lane) return;
-    tg_writer *writer = &v->writer;
-    tg_rule rule;
-    tg_error ignored;
-    if (!tg_rule_parse(tg_slice_of(alert->rule), &rule, &ignored)) return; /* Such as a monitor's silence. */
+static void put_rule(tg_writer *writer, const tg_alert *alert) {
+    const tg_rule *rule = alert->parsed;
+    if (!rule) return;
+    /* A mean has no misses, and those of itl are gaps. */
+    bool counts_misses = rule->stat != TG_STAT_MEAN && rule->metric != &tg_metrics[TG_ITL];
     tg_put_object(writer, NULL);
     tg_put_text(writer, "rule", alert->rule);
-    tg_put_text(writer, "unit", rule.rate ? "share" : rule.metric->is_speed ? "per_s" : "ms");
-    tg_put_number(writer, "bound", rule.bound);
+    tg_put_text(writer, "unit", rule->rate ? "share" : rule->metric->is_speed ? "per_s" : "ms");
+    tg_put_number(writer, "bound", rule->bound);
     tg_put_number(writer, "value", alert->value);
     tg_put_int(writer, "n", alert->n);
-    tg_put_int(writer, "misses", alert->misses);
-    put_holds(writer, &rule, alert);
+    tg_put_count(writer, "misses", counts_misses ? alert->misses : TG_UNKNOWN);
+    if (alert->is_outside || !isnan(alert->value))
+        tg_put_bool(writer, "holds", !alert->is_outside);
+    else
+        tg_put_null(writer, "holds");
     tg_put_bool(writer, "firing", alert->firing);
     tg_put_object_end(writer);
 }
@@ -187,11 +179,13 @@ static void put_figures(view *v, const tg_slot_counts *counts) {
     tg_put_object_end(writer);
     tg_put_int(writer, "cache_reports", counts->cache_reports);
     tg_put_int(writer, "cache_hits", counts->cache_hits);
+    tg_put_int(writer, "priced_requests", counts->priced);
     tg_put_number(writer, "cost", counts->priced ? counts->cost : NAN);
     tg_put_bool(writer, "cost_estimated", counts->cost_estimated);
     put_last_failure(v);
     tg_put_array(writer, "rules");
-    if (v->alerts) tg_alerts_each(v->alerts, put_rule, v);
+    for (size_t i = 0; i < v->alerts.count; i++)
+        if (v->alerts.items[i].lane == v->lane) put_rule(writer, &v->alerts.items[i]);
     tg_put_array_end(writer);
 }
 
@@ -280,9 +274,7 @@ static void put_lane_names(tg_writer *writer, const tg_lane *lane) {
     tg_put_text(writer, "upstream", lane->facts.upstream);
 }
 
-static void put_firing(void *user, const tg_alert *alert) {
-    tg_writer *writer = user;
-    if (!alert->firing) return;
+static void put_alert(tg_writer *writer, const tg_alert *alert) {
     tg_put_object(writer, NULL);
     put_lane_names(writer, alert->lane);
     tg_put_text(writer, "rule", alert->rule);
@@ -395,8 +387,9 @@ void tg_status_write(tg_status *status, const tg_alerts *alerts, const tg_teleme
     tg_status_advance(status, now_ns);
     int64_t first_slot = tg_max(0, status->slot - TG_STATUS_SLOTS + 1);
     int64_t covered_ns = now_ns - status->origin_at_ns - first_slot * status->slot_ns;
-    view v = {.writer = {.out = out}, .status = status, .alerts = alerts, .covered_s = tg_ns_to_s(covered_ns)};
+    view v = {.writer = {.out = out}, .status = status, .covered_s = tg_ns_to_s(covered_ns)};
     v.parts = (const tg_status_lane **)tg_alloc(status->count + 1, sizeof(const tg_status_lane *));
+    v.alerts = tg_alert_list_of(alerts);
     tg_writer *writer = &v.writer;
     tg_put_object(writer, NULL);
     tg_put_int(writer, "format", STATUS_FORMAT);
@@ -409,7 +402,8 @@ void tg_status_write(tg_status *status, const tg_alerts *alerts, const tg_teleme
     tg_put_number(writer, "step_s", tg_ns_to_s(status->slot_ns));
     tg_put_bool(writer, "simulated", holds_simulated(status));
     tg_put_array(writer, "alerts");
-    if (alerts) tg_alerts_each(alerts, put_firing, writer);
+    for (size_t i = 0; i < v.alerts.count; i++)
+        if (v.alerts.items[i].firing) put_alert(writer, &v.alerts.items[i]);
     tg_put_array_end(writer);
     tg_put_array(writer, "routes");
     for (size_t i = 0; i < status->count; i++) {
@@ -422,4 +416,5 @@ void tg_status_write(tg_status *status, const tg_alerts *alerts, const tg_teleme
     tg_put_object_end(writer);
     tg_buf_add_char(out, '\n');
     free((void *)v.parts);
+    free(v.alerts.items);
 }

@@ -3,9 +3,10 @@
 
 #include "telemetry/metrics_shared.h"
 #include "telemetry/status.h"
+#include "telemetry/window.h"
 
-/* The window moves by one slot at a time. */
-enum { TG_STATUS_SLOTS = 20 };
+/* The window moves in step with the alerts', so that a rule and a percentile speak of the same requests. */
+enum { TG_STATUS_SLOTS = TG_WINDOW_SLICES };
 
 /* Times from 1 µs to 71 minutes, in 64 bins an octave: the middle of a bin is within 0.8% of all that it holds.
  * tg_histogram is finer, but too large to keep for each slot and too slow for every gap. */
@@ -33,7 +34,8 @@ typedef struct {
     tg_time_bins *times[TG_TIMING_COUNT]; /* each allocated when first used */
 } tg_status_slot;
 
-/* A record is kept on one lane only; a route is the sum of its lanes. */
+/* A record is kept on one lane only, and a route is the sum of its lanes. But ttft and e2e are kept twice: the caller's
+ * on the route's lane, and the attempt's own on the upstream's. */
 typedef struct {
     tg_status_slot slots[TG_STATUS_SLOTS]; /* by their number, modulo the count */
     int64_t failed_at_us;                  /* of the last failed request, or 0 */

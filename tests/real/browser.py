@@ -22,7 +22,7 @@ FLAGS = [
     "--disable-gpu",
     "--disable-background-networking",
     "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--hide-scrollbars",
 ]
 
@@ -67,12 +67,12 @@ class Browser:
     def _seen(self, *methods: str) -> list[Any]:
         return [event["params"] for event in self._events if event["method"] in methods]
 
-    def open(self, page: Path, *, width: int = 1100, scheme: str = "light", scripts: bool = True) -> None:
+    def open(self, page: Path | str, *, width: int = 1100, scheme: str = "light", scripts: bool = True) -> None:
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=900, deviceScaleFactor=1, mobile=False)
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
         self.call("Emulation.setScriptExecutionDisabled", value=not scripts)
         self._events.clear()
-        self.call("Page.navigate", url=page.as_uri())
+        self.call("Page.navigate", url=page if isinstance(page, str) else page.as_uri())
         while not self._seen("Page.loadEventFired"):
             self._receive()
 
