@@ -152,7 +152,11 @@ static void print_times_to_detect(const tg_alert_settings *settings) {
             for (size_t trial = 0; trial < TRIALS; trial++)
                 seconds[trial] = seconds_to_detect(settings, traffics[i].per_s, &breaches[row].served, 1000 + trial);
             qsort(seconds, TRIALS, sizeof *seconds, by_value);
-            printf(" %.1f, %.1f |", seconds[TRIALS / 2] / 60, seconds[TRIALS * 95 / 100] / 60);
+            double median_s = seconds[TRIALS / 2], slow_s = seconds[TRIALS * 95 / 100];
+            if (isinf(median_s))
+                printf(" over %d windows |", MOST_WINDOWS_TO_DETECT);
+            else
+                printf(" %.1f, %.1f |", median_s / 60, slow_s / 60);
         }
         printf("\n");
     }

@@ -6,7 +6,7 @@
 #include "diagnose/causes.h"
 #include "diagnose/diagnosis.h"
 
-enum { FEWEST_KEPT = 200, MOST_KEPT = 1024, LONGEST_STRETCH = 1024, MISSES_TO_EXPLAIN = 5 };
+enum { FEWEST_KEPT = 200, MOST_KEPT = 900, LONGEST_STRETCH = 1024, MISSES_TO_EXPLAIN = 5 };
 static const double least_explained_share = 0.85;
 
 struct tg_recent_call {

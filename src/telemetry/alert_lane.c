@@ -146,7 +146,10 @@ void tg_lane_alerts_add(tg_lane_alerts *alerts, const tg_record *record, bool un
     for (size_t i = 0; i < alerts->rule_count; i++) missed |= add_to_rule(alerts->rules[i], record);
     if (alerts->outage.rule) tg_recent_add(&alerts->recent, record, missed, now_ns);
     alerts->last_call_at_ns = now_ns;
-    if (record->outcome == TG_OK) alerts->failures_in_a_row = 0;
+    if (record->outcome == TG_OK) {
+        alerts->failures_in_a_row = 0;
+        alerts->last_success_at_ns = now_ns;
+    }
     if (failed && !alerts->failures_in_a_row++) alerts->failing_since_ns = now_ns;
 }
 
@@ -241,7 +244,8 @@ static void judge_outage(tg_lane_alerts *alerts, bool is_reported, const tg_aler
     alarm->shown.value = is_down(alerts) ? 1 : NAN;
     if (alarm->shown.firing) {
         if (!has_calmed(alarm, !is_down(alerts), look)) return;
-        tg_buf_add_str(flip(alarm, look), "calls succeed again.");
+        bool is_unused = alerts->last_success_at_ns < alarm->fired_at_ns;
+        tg_buf_add_str(flip(alarm, look), is_unused ? "the route no longer sends it calls." : "calls succeed again.");
     } else {
         if (!is_down(alerts) || is_reported || failing_ns < look->window_ns / OUTAGE_PART) return;
         tg_alert_text_add_outage(alerts->failures_in_a_row, failing_ns, flip(alarm, look));

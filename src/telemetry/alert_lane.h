@@ -30,7 +30,7 @@ typedef struct {
     size_t rule_count;
     tg_alarm outage, no_probes; /* each has a rule only where it is in use */
     int64_t failures_in_a_row, failing_since_ns;
-    int64_t last_call_at_ns;
+    int64_t last_call_at_ns, last_success_at_ns;
     tg_recent_calls recent;
 } tg_lane_alerts;
 

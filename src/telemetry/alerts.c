@@ -134,6 +134,12 @@ static void turn_windows(tg_alerts *alerts, int64_t slice_ns) {
             tg_window_turn(state->alerts.rules[i]->window, began_ns, oldest_ns);
 }
 
+/* A backup that failed may never be called again, and so never succeed. */
+static void forgive_if_unused(tg_lane_alerts *upstream, const tg_lane_alerts *route, int64_t window_ns) {
+    if (!route->failures_in_a_row && route->last_call_at_ns - upstream->last_call_at_ns > window_ns)
+        upstream->failures_in_a_row = 0;
+}
+
 void tg_alerts_tick(tg_alerts *alerts, int64_t now_ns, int64_t wall_us) {
     tg_alert_look *look = &alerts->look;
     look->now_ns = now_ns;
@@ -143,8 +149,12 @@ void tg_alerts_tick(tg_alerts *alerts, int64_t now_ns, int64_t wall_us) {
     if (now_ns - alerts->slice_began_ns >= slice_ns) turn_windows(alerts, slice_ns);
     if (now_ns - alerts->looked_at_ns < look->window_ns / LOOKS_PER_WINDOW) return;
     alerts->looked_at_ns = now_ns;
-    for (size_t i = 0; i < alerts->count; i++)
-        if (alerts->states[i].alerts.lane) tg_lane_alerts_judge(&alerts->states[i].alerts, look);
+    for (size_t i = 0; i < alerts->count; i++) {
+        tg_lane_alerts *each = &alerts->states[i].alerts;
+        if (!each->lane) continue;
+        forgive_if_unused(each, &alerts->states[each->lane->whole->index].alerts, look->window_ns);
+        tg_lane_alerts_judge(each, look);
+    }
 }
 
 void tg_alerts_each(const tg_alerts *alerts, tg_alert_cb *visit, void *user) {

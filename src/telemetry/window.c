@@ -16,15 +16,20 @@ typedef struct {
 } bucket;
 
 typedef struct {
+    int at;
+    bucket held;
+} used_bucket;
+
+typedef struct {
     int64_t began_ns, missed_requests;
     tg_gate_sums sums;
-    tg_batch *batches; /* of a mean */
-    bucket *buckets;   /* of a percentile: those from first_bucket on */
-    int first_bucket, bucket_count;
+    tg_batch *batches;    /* of a mean */
+    used_bucket *buckets; /* of a percentile */
+    size_t bucket_count;
 } slice;
 
 struct tg_window {
-    tg_gate gate; /* of the open slice, as are the next three */
+    tg_gate gate; /* of the open slice, as are the next four */
     int64_t missed_requests;
     tg_batch batches[MEAN_BATCHES];
     bucket *buckets;
@@ -112,26 +117,27 @@ bool tg_window_add(tg_window *window, const tg_record *record) {
     return missed;
 }
 
-/* The open slice as if it were closed. It borrows from the window. */
+/* The open slice's evidence, as if it were closed. It borrows from the window. */
 static slice open_slice(const tg_window *window) {
     slice open = {.missed_requests = window->missed_requests, .sums = tg_gate_sums_of(&window->gate)};
     if (window->gate.rule.stat == TG_STAT_MEAN) open.batches = (tg_batch *)window->batches;
-    if (!window->buckets) return open;
-    open.first_bucket = window->first_bucket;
-    open.buckets = window->buckets + open.first_bucket;
-    open.bucket_count = window->last_bucket + 1 - open.first_bucket;
     return open;
 }
 
-static void *copy_of(const void *items, size_t count, size_t size) {
-    return items ? memcpy(tg_alloc(count, size), items, count * size) : NULL;
+static void keep_used_buckets(const tg_window *window, slice *closed) {
+    size_t used = 0;
+    for (int at = window->first_bucket; at <= window->last_bucket; at++) used += window->buckets[at].count > 0;
+    closed->buckets = tg_alloc(used, sizeof *closed->buckets);
+    for (int at = window->first_bucket; at <= window->last_bucket; at++)
+        if (window->buckets[at].count) closed->buckets[closed->bucket_count++] = (used_bucket){at, window->buckets[at]};
 }
 
 static void close_slice(tg_window *window, int64_t began_ns) {
     slice closed = open_slice(window);
     closed.began_ns = began_ns;
-    closed.batches = copy_of(closed.batches, MEAN_BATCHES, sizeof(tg_batch));
-    closed.buckets = copy_of(closed.buckets, (size_t)closed.bucket_count, sizeof(bucket));
+    if (closed.batches)
+        closed.batches = memcpy(tg_alloc(1, sizeof window->batches), window->batches, sizeof window->batches);
+    if (window->buckets) keep_used_buckets(window, &closed);
     window->closed = tg_grow(window->closed, &window->capacity, window->count + 1, sizeof closed);
     window->closed[window->count++] = closed;
 
@@ -172,22 +178,23 @@ typedef struct {
     float worst[BUCKETS];
 } all_values;
 
-static void merge_values(all_values *values, const tg_rule *rule, const slice *more) {
-    for (int i = 0, at = more->first_bucket; i < more->bucket_count; i++, at++) {
-        bucket each = more->buckets[i];
-        if (!each.count) continue;
-        values->worst[at] = values->counts[at] ? worse(rule, values->worst[at], each.worst) : each.worst;
-        values->counts[at] += each.count;
-        values->total += each.count;
-    }
+static void merge_bucket(all_values *values, const tg_rule *rule, int at, bucket more) {
+    if (!more.count) return;
+    values->worst[at] = values->counts[at] ? worse(rule, values->worst[at], more.worst) : more.worst;
+    values->counts[at] += more.count;
+    values->total += more.count;
 }
 
 static double percentile(const tg_window *window) {
     const tg_rule *rule = &window->gate.rule;
     all_values values = {0};
-    for (size_t i = 0; i < window->count; i++) merge_values(&values, rule, &window->closed[i]);
-    slice open = open_slice(window);
-    merge_values(&values, rule, &open);
+    for (size_t i = 0; i < window->count; i++) {
+        const slice *each = &window->closed[i];
+        for (size_t j = 0; j < each->bucket_count; j++)
+            merge_bucket(&values, rule, each->buckets[j].at, each->buckets[j].held);
+    }
+    for (int at = window->first_bucket; window->buckets && at <= window->last_bucket; at++)
+        merge_bucket(&values, rule, at, window->buckets[at]);
     int64_t wanted = (int64_t)(((__int128_t)values.total * rule->rank + TG_WHOLE - 1) / TG_WHOLE);
     for (int at = 0; values.total && at < BUCKETS; at++) {
         wanted -= values.counts[at];

@@ -373,6 +373,24 @@ TEST(an_upstream_is_judged_by_its_own_attempts) {
     }
 }
 
+static tg_record *both_fail(void) { return after_first(TG_ERROR, 2, TG_WHY_FALLBACK, failed_whole()); }
+static tg_record *from_the_first(void) {
+    tg_record *record = after_first(TG_OK, 0, TG_WHY_FIRST, good_whole());
+    record->tries[0].answered = true;
+    record->try_count = 1;
+    return record;
+}
+
+TEST(a_backup_that_is_not_called_again_does_not_fire_for_ever) {
+    start("{}", two_upstreams);
+    run(120, both_fail);
+    run(WINDOW_S, from_the_first);
+    assert_changes("+outage +outage@a +outage@b -outage -outage@a");
+    run(WINDOW_S / 2, from_the_first);
+    assert_int_equal(the.change_count, 6);
+    assert_string_equal(the.changes[5].text, "Resolved on route chat, upstream b: the route no longer sends it calls.");
+}
+
 typedef struct {
     double end_s, wait_s, span_s;
 } planned_call;
@@ -546,6 +564,7 @@ int main(void) {
         cmocka_unit_test(the_cache_rule_ignores_short_prompts_and_a_cached_template),
         cmocka_unit_test(a_recommender_is_judged_by_its_own_rules),
         cmocka_unit_test(an_upstream_is_judged_by_its_own_attempts),
+        cmocka_unit_test(a_backup_that_is_not_called_again_does_not_fire_for_ever),
         cmocka_unit_test(an_alert_finds_a_queue_and_takes_no_slowdown_for_one),
         cmocka_unit_test(a_reload_keeps_what_stays_and_resolves_what_is_gone),
         cmocka_unit_test(a_lane_shows_the_rules_for_its_route_and_its_budget_which_never_fires),
