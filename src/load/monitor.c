@@ -33,7 +33,7 @@ typedef struct {
     int64_t left;                            /* of the plan's requests; those that it was too busy for do not count */
     tg_link flying;
     _Atomic int64_t in_flight;
-    bool is_opening, is_ending;
+    bool is_opening, is_ending, said_nameless;
     tg_work work;
     tg_buf prompt;
     tg_usage most;      /* that a probe may be billed for */
@@ -195,6 +195,14 @@ static void note_health(prober *self, const tg_record *record) {
     pthread_mutex_unlock(&monitor->telling_lock);
 }
 
+static void say_nameless(prober *self) {
+    if (self->said_nameless) return;
+    self->said_nameless = true;
+    tg_error problem = self->no_model;
+    tg_error_locate(&problem, "%s answers, but its probes name no model", self->probed->name);
+    warn(self->monitor, &problem);
+}
+
 static void stop_if_done(prober *self) {
     if (self->is_ending && !self->in_flight) tg_loop_stop(&self->loop);
 }
@@ -215,6 +223,7 @@ static void on_probe_done(void *user, tg_record *record, int64_t free_at_ns) {
     monitor->plan->on_record(monitor->plan->user, self->probed, record);
     pthread_mutex_unlock(&monitor->telling_lock);
     note_health(self, record);
+    if (record->outcome == TG_OK && !self->probed->endpoint.target.model) say_nameless(self);
     tg_record_free(record);
     stop_if_done(self);
 }

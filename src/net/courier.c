@@ -49,18 +49,6 @@ struct tg_courier {
     tg_buf reply;
 };
 
-/* Takes USER:PASSWORD@ out of the URL. */
-static tg_slice split_credentials(const char *url, tg_buf *rest) {
-    tg_slice text = tg_slice_trim(tg_slice_of(url)), credentials = {0};
-    const char *scheme_end = strstr(text.ptr, "://"), *end = text.ptr + text.len;
-    const char *host = scheme_end ? scheme_end + 3 : text.ptr;
-    const char *at_sign = memrchr(host, '@', strcspn(host, "/?#"));
-    if (at_sign) credentials = tg_slice_between(host, at_sign);
-    tg_buf_add(rest, tg_slice_between(text.ptr, host));
-    tg_buf_add(rest, tg_slice_between(at_sign ? at_sign + 1 : host, end));
-    return credentials;
-}
-
 /* As it was written: to a webhook, a slash at the end matters. */
 static void add_target(const tg_url *url, tg_slice text, tg_buf *out) {
     tg_slice rest = tg_slice_between(url->path.ptr, text.ptr + text.len), target;
@@ -72,7 +60,7 @@ static void add_target(const tg_url *url, tg_slice text, tg_buf *out) {
 static bool set_destination(tg_courier *courier, const tg_courier_settings *settings, tg_error *err) {
     tg_buf text = {0};
     tg_url url;
-    tg_slice credentials = split_credentials(settings->url, &text);
+    tg_slice credentials = tg_url_split_credentials(settings->url, &text);
     bool valid = tg_url_parse(tg_buf_slice(&text), &url, err);
     if (valid) add_target(&url, tg_buf_slice(&text), &courier->target);
     if (!valid && strchr(tg_buf_str(&text), '@')) tg_error_advise(err, "percent-encode the password, as in %%2F for /");

@@ -182,3 +182,14 @@ void tg_url_add_basic_header(const char *name, tg_slice credentials, tg_buf *out
     free(base64);
     tg_buf_deinit(&pair);
 }
+
+tg_slice tg_url_split_credentials(const char *url, tg_buf *rest) {
+    tg_slice text = tg_slice_trim(tg_slice_of(url)), credentials = {0};
+    const char *scheme_end = strstr(text.ptr, "://"), *end = text.ptr + text.len;
+    const char *host = scheme_end ? scheme_end + 3 : text.ptr;
+    const char *at_sign = memrchr(host, '@', strcspn(host, "/?#"));
+    if (at_sign) credentials = tg_slice_between(host, at_sign);
+    tg_buf_add(rest, tg_slice_between(text.ptr, host));
+    tg_buf_add(rest, tg_slice_between(at_sign ? at_sign + 1 : host, end));
+    return credentials;
+}

@@ -29,5 +29,7 @@ char *tg_url_conceal(const char *text);
 
 /* Undoes percent-encoding. A % without two digits stays. */
 void tg_url_add_decoded(tg_slice text, tg_buf *out);
+/* Gives a URL's USER:PASSWORD, which may be empty, and appends the URL without it. */
+tg_slice tg_url_split_credentials(const char *url, tg_buf *rest);
 /* Appends a header line of basic authentication for a URL's USER:PASSWORD, which it registers as a secret. */
 void tg_url_add_basic_header(const char *name, tg_slice credentials, tg_buf *out);

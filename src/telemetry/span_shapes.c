@@ -110,7 +110,7 @@ static void add_ending(draft *self, tg_outcome outcome, tg_fault error, int64_t 
 static const char *operation_of(const char *api) {
     if (!api) return "chat";
     if (strcmp(api, "completions") == 0) return "text_completion";
-    return strcmp(api, "embeddings") == 0 || strcmp(api, "rerank") == 0 ? api : "chat";
+    return strcmp(api, "responses") == 0 || strcmp(api, "messages") == 0 || strcmp(api, "custom") == 0 ? "chat" : api;
 }
 
 /* The conventions' name for a hosted service, or NULL. */

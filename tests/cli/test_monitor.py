@@ -214,3 +214,8 @@ def test_the_cap_holds_where_the_server_counts_far_more_tokens_than_expected(tai
 def test_a_duration_holds_the_probes_that_are_due_within_it(tailgate, serve):
     [probed] = tailgate(*of(serve(Http1Server())), "--duration", "100ms", "--json", expect=0).json["endpoints"]
     assert probed["requests"]["total"] + probed["skipped"]["busy"] == 5
+
+
+def test_a_server_that_lists_no_models_is_probed_with_one_warning(tailgate, serve):
+    result = tailgate(*MONITOR, "--url", serve(Http1Server()).url, "--every", "20ms", "--requests", 3, expect=0)
+    assert result.stderr.count("its probes name no model") == 1
