@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/units.h"
 #include "diagnose/causes.h"
 #include "diagnose/diagnosis.h"
 
@@ -12,6 +13,7 @@ static const double least_explained_share = 0.85;
 struct tg_recent_call {
     tg_sketch sketch;
     int64_t at_ns;
+    char unserved_why[16]; /* of a recommender's reply that the model did not rank */
 };
 
 void tg_recent_deinit(tg_recent_calls *recent) {
@@ -42,7 +44,10 @@ void tg_recent_add(tg_recent_calls *recent, const tg_record *record, bool missed
     recent->taken++;
     recent->taken_misses += missed;
     recent->calls = tg_grow(recent->calls, &recent->capacity, recent->count + 1, sizeof *recent->calls);
-    recent->calls[recent->count++] = (struct tg_recent_call){tg_sketch_of(record), now_ns};
+    struct tg_recent_call *call = &recent->calls[recent->count++];
+    *call = (struct tg_recent_call){.sketch = tg_sketch_of(record), .at_ns = now_ns};
+    if (record->served_by == TG_SERVED_RETRIEVAL)
+        tg_slice_copy(tg_buf_slice(&record->served_why), call->unserved_why, sizeof call->unserved_why);
 }
 
 static int64_t count_or_unknown(float count) { return isnan(count) ? TG_UNKNOWN : (int64_t)count; }
@@ -113,7 +118,27 @@ static size_t confirm_queue(tg_sketches *calls, const tg_rule *rule, tg_finding 
     return find_top(&(tg_call_sample){.calls = {calls->items + onset, calls->count - onset}}, rule, top);
 }
 
+/* A recommender says itself why the model did not serve. */
+static size_t find_commonest_why(const tg_recent_calls *recent, int64_t since_ns, tg_finding *top) {
+    const struct tg_recent_call *first = recent->calls, *end = first + recent->count;
+    while (first < end && first->at_ns < since_ns) first++;
+    const char *commonest = "";
+    int64_t most = 0;
+    for (const struct tg_recent_call *call = first; call < end; call++) {
+        if (!*call->unserved_why || strcmp(call->unserved_why, commonest) == 0) continue;
+        int64_t count = 0;
+        for (const struct tg_recent_call *other = call; other < end; other++)
+            count += strcmp(other->unserved_why, call->unserved_why) == 0;
+        if (count > most) commonest = call->unserved_why;
+        most = tg_max(most, count);
+    }
+    *top = (tg_finding){.cause = "served_by_retrieval"};
+    tg_finding_state(top, "The commonest reason is %s, for %s of them.", commonest, tg_show_count(most).text);
+    return most ? (size_t)(end - first) : 0;
+}
+
 size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top) {
+    if (recent->count && tg_rule_is_rate(rule, "llm_served_rate")) return find_commonest_why(recent, since_ns, top);
     tg_call_sample sample = {0};
     for (size_t i = 0; i < recent->count; i++)
         if (recent->calls[i].at_ns >= since_ns) tg_call_sample_add_sketch(&sample, &recent->calls[i].sketch);

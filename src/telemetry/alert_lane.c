@@ -194,11 +194,40 @@ static bool is_inside(const tg_lane_alerts *alerts, const tg_gate *gate, const t
     return !is_outside(gate) && (gate->samples || (!is_down(alerts) && !probes_are_overdue(alerts, look)));
 }
 
+static bool pages(const tg_alarm *alarm) {
+    return strcmp(alarm->severity, "warning") != 0 && strcmp(alarm->severity, "info") != 0;
+}
+
+static bool is_about_pace(const tg_rule *rule) { return rule->metric && !rule->metric->from_start; }
+
+static bool failures_have_paged(const tg_lane_alerts *alerts) {
+    for (size_t i = 0; i < alerts->rule_count; i++) {
+        const tg_rule_alarm *each = alerts->rules[i];
+        bool counts_them = each->rule.rate ? tg_rule_is_rate(&each->rule, "error_rate") : !is_about_pace(&each->rule);
+        if (counts_them && each->alarm.shown.firing && pages(&each->alarm)) return true;
+    }
+    return alerts->outage.shown.firing;
+}
+
+/* Failures break a rule on the pace of tokens too, which is no news once someone has been told of them. */
+static bool would_repeat_failures(const tg_lane_alerts *alerts, const tg_rule_alarm *each,
+                                  const tg_window_reading *seen) {
+    if (!is_about_pace(&each->rule) || !seen->gate.failed || !failures_have_paged(alerts)) return false;
+    double value = tg_window_value(each->window, seen);
+    return isnan(value) || tg_rule_holds(&each->rule, value);
+}
+
+static bool should_fire(const tg_lane_alerts *alerts, const tg_rule_alarm *each, const tg_window_reading *seen,
+                        double confidence) {
+    return seen->missed_requests >= FEWEST_MISSES && fails(&seen->gate, 0) && fails(&seen->gate, confidence) &&
+           !would_repeat_failures(alerts, each, seen);
+}
+
 /* Whether this rule tells of the lane's failures, or is about to, to someone who is paged. */
 static bool reports_outage(const tg_lane_alerts *alerts, const tg_rule_alarm *each, const tg_window_reading *seen) {
     const tg_alarm *alarm = &each->alarm;
     int64_t failures = tg_rule_is_rate(&each->rule, "error_rate") ? seen->gate.misses : seen->gate.failed;
-    if (strcmp(alarm->severity, "warning") == 0 || strcmp(alarm->severity, "info") == 0) return false;
+    if (!pages(alarm)) return false;
     if (alarm->shown.firing) return alarm->fired_at_ns >= alerts->failing_since_ns;
     bool sees_most = failures * 2 > alerts->failures_in_a_row;
     return sees_most && seen->missed_requests >= FEWEST_MISSES && fails(&seen->gate, 0);
@@ -219,8 +248,7 @@ static bool judge_rule(const tg_lane_alerts *alerts, tg_rule_alarm *each, const 
     tg_window_reading seen;
     tg_window_read(each->window, &seen);
     bool changes = alarm->shown.firing ? has_calmed(alarm, is_inside(alerts, &seen.gate, look), look)
-                                       : seen.missed_requests >= FEWEST_MISSES && fails(&seen.gate, 0) &&
-                                             fails(&seen.gate, look->confidence);
+                                       : should_fire(alerts, each, &seen, look->confidence);
     if (changes) {
         set_figures(&alarm->shown, each->window, &seen);
         tg_alert_text_add_reading(&seen, alarm->shown.value, look->window_ns, flip(alarm, look));

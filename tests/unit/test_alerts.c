@@ -219,7 +219,8 @@ TEST(every_kind_of_rule_fires_and_resolves) {
 TEST(an_outage_fires_under_the_usual_rules_whether_or_not_calls_are_streamed) {
     start("{}", one_upstream);
     run(WINDOW_S, good);
-    run(300, failed);
+    run(2 * WINDOW_S, failed);
+    run(WINDOW_S, good);
     assert_changes("+ttft.p95<=1200ms");
     assert_string_equal(the.changes[0].alert.finding, "errors");
 
@@ -246,6 +247,15 @@ TEST(an_outage_does_not_wait_for_a_rule_that_sees_few_of_its_calls) {
     run(WINDOW_S, good_mostly_whole);
     run(WINDOW_S / 15 + LOOK_S, failed_mostly_whole);
     assert_changes("+outage");
+}
+
+static tg_record *failed_or_crawling(void) { return now_s() % 4 ? crawling() : failed(); }
+
+TEST(slow_tokens_fire_beside_failures) {
+    start("{}", one_upstream);
+    run(60, failed_or_crawling);
+    assert_int_equal(the.change_count, 2);
+    assert_contains(tg_buf_str(&the.names), "+tps.p50>=20");
 }
 
 TEST(an_outage_fires_where_the_window_never_holds_five_calls) {
@@ -320,6 +330,7 @@ TEST(the_cache_rule_ignores_short_prompts_and_a_cached_template) {
 static tg_record *served_by_retrieval(void) {
     tg_record *record = good_whole();
     record->served_by = TG_SERVED_RETRIEVAL;
+    tg_buf_add_str(&record->served_why, now_s() % 4 ? "deadline" : "nothing_to_rank");
     record->tokens = (tg_usage){.input = 3000};
     return record;
 }
@@ -329,6 +340,8 @@ TEST(a_recommender_is_judged_by_its_own_rules) {
     start("{rules: [ttft.p95<=1ms, cache_hit_rate>=75%, llm_served_rate>=90%]}", recommender);
     run(60, served_by_retrieval);
     assert_changes("+llm_served_rate>=90%");
+    assert_contains(the.changes[0].text,
+                    "8 recent calls (served_by_retrieval): The commonest reason is deadline, for 6");
     assert_near(the.changes[0].alert.value, 0, 0);
 }
 
@@ -558,6 +571,7 @@ int main(void) {
         cmocka_unit_test(every_kind_of_rule_fires_and_resolves),
         cmocka_unit_test(an_outage_fires_under_the_usual_rules_whether_or_not_calls_are_streamed),
         cmocka_unit_test(an_outage_does_not_wait_for_a_rule_that_sees_few_of_its_calls),
+        cmocka_unit_test(slow_tokens_fire_beside_failures),
         cmocka_unit_test(an_outage_fires_where_the_window_never_holds_five_calls),
         cmocka_unit_test(an_empty_window_resolves_unless_the_last_calls_failed),
         cmocka_unit_test(a_monitor_that_stops_probing_fires),
