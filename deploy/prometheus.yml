@@ -9,3 +9,6 @@ scrape_configs:
       - targets: ["127.0.0.1:8080"]
     # Where Tailgate has a read-only key, name a file that holds it:
     # authorization: {credentials_file: /etc/prometheus/tailgate-key}
+  # - job_name: tailgate-monitor
+  #   static_configs:
+  #     - targets: ["127.0.0.1:9464"]

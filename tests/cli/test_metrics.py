@@ -17,8 +17,9 @@ from support.metrics import (
     scrape,
     send_varied_traffic,
     start_busy_gateway,
+    start_monitor,
 )
-from support.upstream_scripts import Hanging
+from support.upstream_scripts import Hanging, refusing
 
 TOKEN_TYPES = ["input", "output", "cached", "cache_write", "reasoning"]
 
@@ -150,6 +151,15 @@ def test_rankings_are_counted_as_their_replies_describe_them(tailgate):
         assert metrics.total("recommendations_total", served_by="retrieval", why=why) == n
     retrieve_ms = sum(reply["timings_ms"]["retrieve"] for reply in replies)
     assert 1000 * metrics.total("recommend_stage_seconds_sum", stage="retrieve") == pytest.approx(retrieve_ms, abs=0.01)
+
+
+def test_a_key_that_a_server_quotes_stays_out_of_the_status(tailgate, upstream):
+    key = "sk-a-key-that-is-quoted-back"
+    port = start_monitor(tailgate, upstream(refusing(500, f"no luck with {key}")).url, env={"OPENAI_API_KEY": key})
+    scrape(port, requests=1)
+    status = fetch(port, "/status")
+    assert "no luck with [redacted]" in status.json["routes"][0]["last_failure"]["text"]
+    assert key.encode() not in status.body
 
 
 def test_the_manual_names_every_metric_and_every_field(tailgate):

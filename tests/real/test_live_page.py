@@ -14,6 +14,7 @@ from support.metrics import (
     scrape,
     send_varied_traffic,
     start_busy_gateway,
+    start_monitor,
 )
 from support.upstream_scripts import refusing
 
@@ -93,3 +94,15 @@ def test_text_stays_text_and_lost_contact_is_said(browser, gateway, upstream):
     running.process.stop(signal.SIGTERM)
     await_text(browser, "#contact:not([hidden])", "Lost contact")
     assert texts(browser, ".stale .route h2")
+
+
+def test_a_monitor_shows_each_endpoint_and_a_servers_error_as_text(browser, tailgate, sim, upstream):
+    failing = upstream(refusing(500, "<img src=x onerror=alert(1)>"))
+    port = start_monitor(tailgate, sim("--ttft", "1ms", "--itl", "1ms").url, failing.url)
+    scrape(port, requests=2)
+    browser.open(f"http://127.0.0.1:{port}/")
+    await_text(browser, ".failure", "<img src=x onerror=alert(1)>")
+    await_text(browser, ".route:first-child tbody th", "First token")
+    assert "a probe every 1 s" in texts(browser, ".route .top")[0]
+    assert not texts(browser, "img, .decisions")
+    assert browser.problems == []

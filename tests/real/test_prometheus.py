@@ -20,6 +20,7 @@ from support.metrics import (
     scrape,
     send_varied_traffic,
     start_busy_gateway,
+    start_monitor,
 )
 
 from .servers import environment
@@ -96,21 +97,24 @@ def test_prometheus_scrapes_the_gateway_and_every_query_has_data(tailgate, gatew
     running = start_busy_gateway(tailgate, recommend=recommender_section(tailgate))
     odd_name = 'an "odd" \\ naïve name'
     keyless = gateway(upstream(), routes={odd_name: {"targets": ["a"]}})
+    monitor_port = start_monitor(tailgate, upstream().url)
     jobs = {
+        "tailgate-monitor": (monitor_port, None),
         "tailgate": (running.port, READ_KEY),
         "tailgate-open": (keyless.port, None),
         "tailgate-locked-out": (running.port, None),
     }
     with prometheus(tmp_path, jobs) as server:
-        server.await_data("count(up) == 3 and sum(up) == 2")
+        server.await_data("count(up) == 4 and sum(up) == 3")
         assert server.query('up{job="tailgate-locked-out"} == 0')
         assert server.query('tailgate_requests_in_flight{job="tailgate-open"}')[0][0]["route"] == odd_name
 
         recommend(running, query="teapot")
         sent = send_varied_traffic(running, 8) + 2  # The ranking, and its model call.
-        for page in scrape(running.port, READER, requests=sent), scrape(keyless.port):
+        for page in scrape(running.port, READER, requests=sent), scrape(keyless.port), scrape(monitor_port, requests=1):
             promtool("check", "metrics", text=page.text)
-        server.await_data(f"sum(tailgate_requests_total) == {sent}")
+        server.await_data(f'sum(tailgate_requests_total{{job="tailgate"}}) == {sent}')
+        server.await_data("abs(time() - tailgate_last_probe_timestamp_seconds) < 60 * tailgate_probe_interval_seconds")
         queries = list(dashboard_queries())
         assert len(queries) > 30
         assert [query for query in queries if not server.query(query)] == []
@@ -124,9 +128,9 @@ def test_prometheus_scrapes_the_gateway_and_every_query_has_data(tailgate, gatew
             server.await_data(f'ALERTS{{alertname="{alert}", route="dead"}}')
         assert not server.query('ALERTS{alertname="TailgateRequestsFailing", route="rescued"}')
 
-        counted = server.query("tailgate_requests_total > 0")
-        ((_, seconds),) = server.query("sum(tailgate_e2e_seconds_sum)")
-        ((_, tokens),) = server.query('sum(tailgate_tokens_total{type="output"})')
+        counted = server.query('tailgate_requests_total{job="tailgate"} > 0')
+        ((_, seconds),) = server.query('sum(tailgate_e2e_seconds_sum{job="tailgate"})')
+        ((_, tokens),) = server.query('sum(tailgate_tokens_total{job="tailgate", type="output"})')
     records = running.records()
     logged = Counter((record["route"], record.get("upstream"), record["outcome"]) for record in records)
     assert {(each["route"], each.get("upstream"), each["outcome"]): n for each, n in counted} == logged

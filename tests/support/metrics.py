@@ -9,7 +9,7 @@ from typing import Any
 from .gateway import Gateway, start_gateway
 from .http_client import fetch
 from .tailgate import Tailgate
-from .waiting import wait_for
+from .waiting import free_port, wait_for
 
 SAMPLE = re.compile(r"tailgate_(\w+)\{(.*)\} (\S+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
@@ -97,3 +97,14 @@ def recommend(running: Gateway, **members: object) -> Any:
     reply = fetch(running.port, "/v1/recommend", members, CALLER)
     assert reply.status == 200, reply
     return reply.json
+
+
+def start_monitor(tailgate: Tailgate, *urls: str, env: Mapping[str, str] | None = None) -> int:
+    """It probes every second. Gives the port of its pages."""
+    port = free_port()
+    flags = [word for url in urls for word in ("--url", url)]
+    process = tailgate.start(
+        "monitor", *flags, "--model", "m", "--every", "1s", "--listen", f"127.0.0.1:{port}", env=env
+    )
+    wait_for(lambda: f"127.0.0.1:{port}" in process.stdout + process.stderr, "the monitor to listen")
+    return port

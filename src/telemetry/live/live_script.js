@@ -145,7 +145,7 @@ function trends(status, route) {
     history(status, route, `${name}, p95`, time, (step) => step[key]));
 }
 
-function tiles(route) {
+function tiles(route, isRouted) {
   const { requests, attempt_reasons: reasons } = route;
   const tile = (name, value, tone = "") => make(`.tile${tone}`, make("dt", name), make("dd", value));
   const failed = failedOf(requests);
@@ -156,7 +156,7 @@ function tiles(route) {
     tile("Failed", count(failed), failed ? ".bad" : ""),
     requests.cancelled > 0 && tile("Cancelled", count(requests.cancelled)),
     tile("In flight", count(route.in_flight)),
-    route.attempts.total > 0 && [tile("Fallbacks", count(reasons.fallback + reasons.deadline)), tile("Hedges", count(reasons.hedge))],
+    isRouted && [tile("Fallbacks", count(reasons.fallback + reasons.deadline)), tile("Hedges", count(reasons.hedge))],
     route.cache_reports > 0 && tile("Cache hits", percent(route.cache_hits / route.cache_reports)),
     route.cost !== null && tile(`${route.cost_estimated ? "Estimated cost" : "Cost"}${priced}`, number(route.cost)));
 }
@@ -167,12 +167,14 @@ function lastFailure(status, { last_failure: failure }) {
   return failure && make("small.failure", `Last failure${failure.time ? `, ${ago(status, failure.time)}` : ""}: ${failure.text}`);
 }
 
+const health = (upstream) => (upstream.healthy ? pill("good", "healthy") : pill("bad", "unhealthy"));
+
 function upstreamRow(status, upstream, repeatsRoute) {
   const { attempts, requests } = upstream;
   const fates = Object.entries({ failed: failedOf(attempts), cancelled: attempts.cancelled, "in flight": upstream.in_flight })
     .map(([fate, n]) => n > 0 && `${count(n)} ${fate}`);
   const about = make(".about",
-    make(".line.start", make("h3", upstream.upstream), upstream.healthy ? pill("good", "healthy") : pill("bad", "unhealthy")),
+    make(".line.start", make("h3", upstream.upstream), health(upstream)),
     upstream.reason && make("p.reason", upstream.reason),
     shareBar(upstream.share ?? 0, upstream.share === null ? "No traffic" : `${percent(upstream.share)} of the traffic: ${some(requests.total, "request")}`),
     make("small", [attempts.total > 0 && some(attempts.total, "attempt"), ...fates].filter(Boolean).join(", ")),
@@ -197,10 +199,12 @@ function routeTerms(route) {
 }
 
 function routeCard(status, route) {
-  const { upstreams } = route;
+  // Outside a gateway, a route is one endpoint.
+  const [endpoint, upstreams] = status.command === "serve" ? [null, route.upstreams] : [route.upstreams[0] ?? null, []];
   const explained = upstreams.some((upstream) => upstream.last_failure?.time === route.last_failure?.time);
   return make("article.route",
-    make(".top", make(".line.start", make("h2", routeName(route.route)), make("small", routeTerms(route))), tiles(route),
+    make(".top", make(".line.start", make("h2", routeName(route.route)), endpoint && health(endpoint), make("small", routeTerms(route))),
+      endpoint?.reason ? make("p.reason", endpoint.reason) : null, tiles(route, upstreams.length > 0),
       !explained && lastFailure(status, route)),
     make(".lane.whole", trends(status, route), metricsTable(route), budget(route.rules)),
     route.recommender && recommenderRow(route.recommender),
@@ -227,7 +231,7 @@ function draw(status) {
       make("", make("h1", headline), make("p", period))),
     make(".stack", notices(status), status.alerts.map((alert) => alertCard(status, alert))),
     make(".routes", status.routes.map((route) => routeCard(status, route))),
-    status.command !== "monitor" && decisions(status),
+    status.command === "serve" && decisions(status),
     make("footer",
       make("p", "Percentiles are over the ok requests and within 0.8%; * marks one with no sample beyond it. ",
         "A route's times are its callers', and an upstream's are those of its own attempts. ",
