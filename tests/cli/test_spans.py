@@ -86,6 +86,21 @@ def test_a_request_is_a_server_span_with_a_child_for_each_attempt(gateway, serve
     assert {key: answered.attributes.get(key) for key in expected} == expected
 
 
+def test_a_recommendation_is_one_tree_from_its_steps_down_to_the_model(shop, serve, sim):
+    collector = serve(Collector())
+    served = shop(sim(*QUICK), env=collector.env())
+    timings_ms = served.ask(CALLERS, history=[100])["timings_ms"]
+    served.gateway.process.stop()
+    by_id = {span.proto.span_id.hex(): span for span in collector.spans}
+    names = {PARENT: "caller"} | {id_: span.proto.name.split(" ")[0] for id_, span in by_id.items()}
+    parents = {names[id_]: names[span.proto.parent_span_id.hex()] for id_, span in by_id.items()}
+    steps = dict.fromkeys(["retrieve", "assemble", "infer", "validate"], "POST")
+    assert parents == {"POST": "caller", **steps, "route": "infer", "chat": "route"}
+    took_ms = {span.proto.name: span.ms for span in collector.spans if span.proto.name in steps}
+    assert took_ms == pytest.approx({step: timings_ms[step] for step in steps}, abs=0.01)
+    assert [span.proto.name for span in collector.spans if span.proto.kind == SERVER] == ["POST /v1/recommend"]
+
+
 def test_what_is_estimated_or_unknown_is_left_out(gateway, serve, tmp_path):
     running = gateway(serve(Http1Server()), spans="spans.jsonl", log="log")
     assert running.chat(stream=True, model="\u009b31m" + "long" * 60).status == 200
