@@ -225,8 +225,8 @@ static tg_shown shown(size_t count) { return tg_show_count((int64_t)count); }
 
 static void add_summary(const job *work, tg_buf *out) {
     enum { MOST_KEYS_SHOWN = 12 };
-    tg_buf_printf(out, "Wrote %s (%s)\n  items       %s\n  attributes  ", work->settings->out_path,
-                  tg_show_size(work->built.size_bytes).text, shown(work->catalogue.titles.rows).text);
+    tg_buf_printf(out, "Wrote %s (%s MB)\n  items       %s\n  attributes  ", work->settings->out_path,
+                  tg_show_number((double)work->built.size_bytes / 1e6).text, shown(work->catalogue.titles.rows).text);
     tg_index_table keys = tg_draft_table(&work->catalogue.keys.texts);
     for (size_t key = 0; key < keys.rows && key < MOST_KEYS_SHOWN; key++)
         tg_buf_printf(out, "%s%s", key ? ", " : "", tg_excerpt_of(tg_row_text(keys, key)).text);

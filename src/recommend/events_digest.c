@@ -10,10 +10,11 @@ enum { DAY_S = 86400, BASKET_GAP_S = 1800, LONGEST_HISTORY = 200 };
 /* A pair says less when it comes from a large basket, from a user with many baskets or items, or from long ago. So no
  * wholesaler or bot outweighs the crowd. The first three are exponents. */
 static const float basket_size_discount = 0.5F;
-static const float basket_count_discount = 0.25F;
+static const float basket_count_discount = 0.5F;
 static const float user_size_discount = 0.5F;
+static const float most_baskets_worth = 10; /* of one user, however many there are */
 static const float pair_half_life_days = 120;
-static const float popularity_half_life_days = 30;
+static const float popularity_half_life_days = 21;
 static const float least_freshness = 0.05F;
 
 typedef struct {
@@ -81,7 +82,7 @@ static void add_baskets(digester *work, tg_event *events, size_t count) {
     int64_t baskets = 0;
     for (size_t start = 0; start < count; start = basket_end(events, count, start)) baskets++;
     work->digest->basket_count += baskets;
-    float weight = powf((float)baskets, -basket_count_discount);
+    float weight = fminf(powf((float)baskets, -basket_count_discount), most_baskets_worth / (float)baskets);
     for (size_t start = 0, end; start < count; start = end) {
         end = basket_end(events, count, start);
         size_t size = distinct(work, events + start, end - start);

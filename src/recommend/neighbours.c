@@ -21,9 +21,9 @@ typedef struct {
 } formula;
 
 static const formula formulas[RELATION_COUNT] = {
-    {0.5F, 0.5F, 1.0F, 1.0F}, /* baskets */
-    {0.3F, 0.5F, 1.0F, 1.0F}, /* users */
-    {0.2F, 0.5F, 0.0F, 2.0F}, /* words */
+    {0.55F, 0.7F, 0.1F, 1.0F}, /* baskets */
+    {0.15F, 0.7F, 0.1F, 1.0F}, /* users */
+    {0.25F, 0.5F, 0.0F, 1.4F}, /* words */
 };
 
 typedef struct {

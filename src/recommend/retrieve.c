@@ -16,10 +16,11 @@ enum { LEAST_NOMINEES = 100, LEAST_HITS = 20, HISTORY_CONSIDERED = 256, INTENT_H
 
 /* A cart item weighs 1, the latest item of the history history_weight, and each earlier one history_decay of the
  * next. Neighbours give at most 1 in all, so what the shopper asks for outweighs what we infer. */
-static const float history_weight = 0.15F;
+static const float history_weight = 0.08F;
 static const float history_decay = 0.95F;
-static const float popularity_weight = 0.01F;
-static const float session_vector_weight = 0.02F;
+static const float popularity_weight = 0.0003F;
+static const float session_vector_weight = 0.01F;
+static const float demand_lift = 0.75F; /* the share of an affinity that depends on what sells now */
 static const float asked_weight = 2;
 
 typedef struct {
@@ -247,6 +248,11 @@ static float popularity_part(const search *run, uint32_t item) {
     return popularity_weight * sqrtf(TG_ROW(float, run->index->tables[TG_POPULARITY], 0)[item]);
 }
 
+static float affinity_part(const search *run, uint32_t item) {
+    float demand = sqrtf(sqrtf(TG_ROW(float, run->index->tables[TG_POPULARITY], 0)[item]));
+    return run->memory->marks[item].affinity * (1 - demand_lift + demand_lift * demand);
+}
+
 static tg_retrieved judge(const search *run, uint32_t item) {
     const mark *found = touch(run->memory, item);
     float near =
@@ -257,7 +263,7 @@ static tg_retrieved judge(const search *run, uint32_t item) {
         float score;
         tg_because because;
     } parts[] = {
-        {found->affinity, found->because},
+        {affinity_part(run, item), found->because},
         {asked_weight * query_match(run, item), TG_BECAUSE_QUERY},
         {near_weight * near, near >= clearly_near ? TG_BECAUSE_NEAR : TG_BECAUSE_NOTHING},
         {popularity_part(run, item), TG_BECAUSE_POPULAR},
@@ -298,7 +304,7 @@ static void nominate_touched(search *run, size_t most) {
     for (size_t i = 0; i < memory->touched_count; i++) {
         uint32_t item = memory->touched[i];
         const mark *found = &memory->marks[item];
-        tg_scored_item offered = {item, found->affinity + asked_weight * found->text + popularity_part(run, item)};
+        tg_scored_item offered = {item, affinity_part(run, item) + asked_weight * found->text + popularity_part(run, item)};
         if (tg_best_wants(&best, offered) && is_allowed(run, item)) tg_best_offer(&best, offered);
     }
     for (size_t i = 0; i < best.count; i++) nominate(run, best.items[i].item);
