@@ -1,3 +1,4 @@
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -67,6 +68,7 @@ typedef struct {
     tg_embedded embedded;
     tg_buf cache_path, vector_bytes, link;
     tg_index_built built;
+    double recall; /* NaN unless the vectors are in the file */
     int64_t progress_at_ns;
 } job;
 
@@ -158,11 +160,33 @@ static bool call_servers(job *work, tg_error *err) {
     return done && (!tg_interrupted() || tg_fail(err, TG_ERR_RUN, NULL, "interrupted"));
 }
 
+static void index_vectors(job *work) {
+    enum { SLOW_ROWS = 50000, ALIGNMENT = 64 };
+    const tg_matrix *matrix = &work->embedded.matrix;
+    if (matrix->rows >= SLOW_ROWS) tg_output_remark("note", "building the vector index, which can take minutes");
+    tg_buf *bytes = &work->vector_bytes;
+    tg_vectors_build(matrix, bytes);
+    /* It is opened for its measured recall, which takes aligned bytes. */
+    char *aligned = aligned_alloc(ALIGNMENT, bytes->len + -bytes->len % ALIGNMENT);
+    if (!aligned) tg_out_of_memory();
+    memcpy(aligned, bytes->ptr, bytes->len);
+    free(bytes->ptr);
+    *bytes = (tg_buf){aligned, bytes->len, bytes->len};
+    tg_error ignored;
+    tg_vectors *vectors = tg_vectors_open(tg_buf_slice(bytes), matrix->rows, &ignored);
+    if (vectors) work->recall = tg_vectors_recall(vectors);
+    tg_vectors_close(vectors);
+    if (work->recall < 0.95)
+        tg_output_remark("warning",
+                         "a vector search finds only %s of the 20 nearest items: these vectors form few clusters",
+                         tg_show_percent(work->recall).text);
+}
+
 static bool build(job *work, tg_error *err) {
     const index_settings *settings = work->settings;
     tg_matrix *matrix = &work->embedded.matrix;
     if (!call_servers(work, err)) return false;
-    if (!settings->pgvector_url && matrix->rows) tg_vectors_build(matrix, &work->vector_bytes);
+    if (!settings->pgvector_url && matrix->rows) index_vectors(work);
     size_t dimensions = matrix->dimensions;
     tg_matrix_deinit(matrix);
     *matrix = (tg_matrix){.dimensions = dimensions};
@@ -191,6 +215,7 @@ static void put_vectors(const job *work, tg_writer *json) {
     tg_put_object(json, "vectors");
     tg_put_int(json, "dimensions", (int64_t)embedded->matrix.dimensions);
     tg_put_text(json, "store", work->link.len ? "pgvector" : "file");
+    tg_put_number(json, "recall", work->recall);
     tg_put_text(json, "model", embedded->model);
     tg_put_count(json, "embedded", was_asked ? (int64_t)embedded->counts.embedded : TG_UNKNOWN);
     tg_put_count(json, "cached", was_asked ? (int64_t)embedded->counts.cached : TG_UNKNOWN);
@@ -225,8 +250,8 @@ static tg_shown shown(size_t count) { return tg_show_count((int64_t)count); }
 
 static void add_summary(const job *work, tg_buf *out) {
     enum { MOST_KEYS_SHOWN = 12 };
-    tg_buf_printf(out, "Wrote %s (%s MB)\n  items       %s\n  attributes  ", work->settings->out_path,
-                  tg_show_number((double)work->built.size_bytes / 1e6).text, shown(work->catalogue.titles.rows).text);
+    tg_buf_printf(out, "Wrote %s (%s bytes)\n  items       %s\n  attributes  ", work->settings->out_path,
+                  tg_show_count(work->built.size_bytes).text, shown(work->catalogue.titles.rows).text);
     tg_index_table keys = tg_draft_table(&work->catalogue.keys.texts);
     for (size_t key = 0; key < keys.rows && key < MOST_KEYS_SHOWN; key++)
         tg_buf_printf(out, "%s%s", key ? ", " : "", tg_excerpt_of(tg_row_text(keys, key)).text);
@@ -239,6 +264,7 @@ static void add_summary(const job *work, tg_buf *out) {
         tg_buf_printf(out, "%zu dimensions%s", embedded->matrix.dimensions, work->link.len ? ", in pgvector" : "");
     else
         tg_buf_add_str(out, "none");
+    if (!isnan(work->recall)) tg_buf_printf(out, ", recall@20 %s", tg_show_percent(work->recall).text);
     if (work->settings->endpoint.url)
         tg_buf_printf(out, " (%s embedded, %s from the cache)", shown(embedded->counts.embedded).text,
                       shown(embedded->counts.cached).text);
@@ -249,7 +275,7 @@ static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) 
     (void)arguments;
     const index_settings *settings = untyped;
     tg_limits = settings->limits;
-    job work = {.settings = settings};
+    job work = {.settings = settings, .recall = NAN};
     bool done = check_flags(settings, err) && read_inputs(&work, err) && build(&work, err);
     if (done) {
         tg_buf text = {0};

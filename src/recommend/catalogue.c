@@ -47,8 +47,8 @@ bool tg_read_item_rows(tg_rows *rows, const char *path, bool (*take)(void *user,
     if (!(rows->file = tg_text_open(path, err))) return false;
     tg_read status = tg_rows_start(rows, err);
     if (status == TG_READ_END)
-        tg_rows_fail_header(rows, "item_id", "name the columns in the first row, or write one JSON object on each line",
-                            err);
+        tg_rows_fail_header(rows, "usable item_id",
+                            "name the columns in the first row, or write one JSON object on each line", err);
     bool valid = status == TG_READ_OK && tg_rows_read(rows, take, user, notes, err);
     if (valid) tg_text_add_notes(rows->file, notes);
     tg_rows_deinit(rows);

@@ -1,5 +1,6 @@
 #include "recommend/filter.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -9,7 +10,7 @@
 #include "format/json_scan.h"
 #include "recommend/index_file.h"
 
-enum { MOST_CONDITIONS = 64, MOST_NARROWING_VALUES = 64 };
+enum { MOST_CONDITIONS = 64 };
 
 /* Met by an item with a value under the key that is among the choices or within the range; or, negated, with none. */
 typedef struct {
@@ -69,22 +70,57 @@ bool tg_filter_passes(const tg_filter *filter, uint32_t item) {
     return true;
 }
 
-bool tg_filter_narrows_to(const tg_filter *filter, const uint32_t **values, size_t *count) {
-    size_t fewest = SIZE_MAX;
-    for (size_t i = 0; filter && i < filter->count; i++) {
-        const condition *wanted = &filter->conditions[i];
-        if (wanted->is_negated || wanted->is_range || wanted->takes_true || wanted->takes_false ||
-            wanted->number_count || wanted->value_count > MOST_NARROWING_VALUES)
-            continue;
-        size_t holders = 0;
-        for (size_t v = 0; v < wanted->value_count; v++)
-            holders += tg_row_length(filter->index->tables[TG_HOLDERS], wanted->values[v]);
-        if (holders >= fewest) continue;
-        fewest = holders;
-        *values = wanted->values;
-        *count = wanted->value_count;
+typedef struct {
+    uint32_t *items;
+    size_t count, most;
+} shortlist;
+
+static bool list_holders(const tg_index *index, uint32_t value, shortlist *list) {
+    tg_index_table holders = index->tables[TG_HOLDERS];
+    size_t count = tg_row_length(holders, value);
+    if (count > list->most - list->count) return false;
+    memcpy(list->items + list->count, TG_ROW(uint32_t, holders, value), count * sizeof(uint32_t));
+    list->count += count;
+    return true;
+}
+
+/* Rounding to floats keeps the order, so it may add an item but loses none. */
+static bool list_range(const tg_index *index, uint32_t key, double least, double most, shortlist *list) {
+    const tg_scored_item *numbers = TG_ROW(tg_scored_item, index->tables[TG_NUMBERS], key);
+    size_t count = tg_row_length(index->tables[TG_NUMBERS], key), at = 0;
+    for (size_t end = count; at < end;) {
+        size_t middle = at + (end - at) / 2;
+        if (numbers[middle].score > (float)most)
+            at = middle + 1;
+        else
+            end = middle;
     }
-    return fewest != SIZE_MAX;
+    for (; at < count && numbers[at].score >= (float)least; at++) {
+        if (list->count == list->most) return false;
+        list->items[list->count++] = numbers[at].item;
+    }
+    return true;
+}
+
+static bool list_matches(const tg_index *index, const condition *wanted, shortlist *list) {
+    if (wanted->is_range) return list_range(index, wanted->key, wanted->least, wanted->most, list);
+    bool fits = (!wanted->takes_true || list_range(index, wanted->key, DBL_TRUE_MIN, INFINITY, list)) &&
+                (!wanted->takes_false || list_range(index, wanted->key, -INFINITY, 0, list));
+    for (size_t i = 0; fits && i < wanted->value_count; i++) fits = list_holders(index, wanted->values[i], list);
+    for (size_t i = 0; fits && i < wanted->number_count; i++)
+        fits = list_range(index, wanted->key, wanted->numbers[i], wanted->numbers[i], list);
+    return fits;
+}
+
+bool tg_filter_narrow(const tg_filter *filter, uint32_t *items, size_t most, size_t *count) {
+    for (size_t i = 0; filter && i < filter->count; i++) {
+        shortlist list = {.most = most};
+        list.items = items;
+        if (filter->conditions[i].is_negated || !list_matches(filter->index, &filter->conditions[i], &list)) continue;
+        *count = list.count;
+        return true;
+    }
+    return false;
 }
 
 static condition *add_condition(tg_filter *filter, uint32_t key, tg_error *err) {

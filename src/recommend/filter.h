@@ -13,6 +13,6 @@ void tg_filter_free(tg_filter *filter); /* takes NULL */
 
 /* A NULL filter passes all. */
 bool tg_filter_passes(const tg_filter *filter, uint32_t item);
-/* Where a condition names its values, all items that pass are among the holders of these few values. False where
- * there is no such condition. */
-bool tg_filter_narrows_to(const tg_filter *filter, const uint32_t **values, size_t *count);
+/* Where one condition alone leaves at most `most` items, lists them, perhaps with repeats. All that pass are among
+ * them. */
+bool tg_filter_narrow(const tg_filter *filter, uint32_t *items, size_t most, size_t *count);

@@ -12,7 +12,7 @@ enum { MOST_TITLE_WORDS = 128 };
 
 typedef struct {
     tg_names words;
-    tg_draft title_words, postings, neighbours, popular, holders, embedding;
+    tg_draft title_words, postings, neighbours, popular, holders, numbers, embedding;
     tg_digest digest;
 } parts;
 
@@ -67,11 +67,26 @@ static void list_holders(parts *made, tg_index_table attributes, size_t value_co
     for (size_t i = 0; i < tg_table_length(attributes); i++)
         next[TG_ROW(tg_stored_attribute, attributes, 0)[i].value]++;
     uint32_t *holders = tg_draft_lay_out(&made->holders, next, value_count, sizeof *holders);
-    const uint32_t *popular = tg_draft_table(&made->popular).entries;
-    for (size_t rank = 0; rank < attributes.rows; rank++)
-        for (size_t i = 0; i < tg_row_length(attributes, popular[rank]); i++)
-            holders[next[TG_ROW(tg_stored_attribute, attributes, popular[rank])[i].value]++] = popular[rank];
+    for (uint32_t item = 0; item < attributes.rows; item++)
+        for (size_t i = 0; i < tg_row_length(attributes, item); i++)
+            holders[next[TG_ROW(tg_stored_attribute, attributes, item)[i].value]++] = item;
     free(next);
+}
+
+static void sort_numbers(parts *made, tg_index_table attributes, size_t key_count) {
+    const tg_stored_attribute *all = attributes.entries;
+    uint64_t *starts = tg_alloc(key_count + 1, sizeof *starts);
+    for (size_t i = 0; i < tg_table_length(attributes); i++)
+        if (!isnan(all[i].number)) starts[all[i].key]++;
+    tg_scored_item *numbers = tg_draft_lay_out(&made->numbers, starts, key_count, sizeof *numbers);
+    tg_best *orders = tg_alloc(key_count + 1, sizeof *orders);
+    for (size_t key = 0; key < key_count; key++) orders[key] = (tg_best){numbers + starts[key], SIZE_MAX, 0};
+    for (uint32_t item = 0; item < attributes.rows; item++)
+        for (size_t i = attributes.starts[item]; i < attributes.starts[item + 1]; i++)
+            if (!isnan(all[i].number)) tg_best_offer(&orders[all[i].key], (tg_scored_item){item, (float)all[i].number});
+    for (size_t key = 0; key < key_count; key++) tg_best_sort(&orders[key]);
+    free(orders);
+    free(starts);
 }
 
 static void describe_embedding(parts *made, const tg_index_embedding *embedding) {
@@ -96,6 +111,7 @@ static bool write_parts(const tg_catalogue *catalogue, const tg_names *users, co
         [TG_VALUE_SLOTS] = &catalogue->values.slots,
         [TG_ATTRIBUTES] = &catalogue->attributes,
         [TG_HOLDERS] = &made->holders,
+        [TG_NUMBERS] = &made->numbers,
         [TG_USERS] = &users->texts,
         [TG_USER_SLOTS] = &users->slots,
         [TG_HISTORIES] = &made->digest.histories,
@@ -127,12 +143,13 @@ bool tg_index_build(const tg_catalogue *catalogue, tg_events *events, const tg_i
     tg_neighbours_find(&groups, item_count, &made.neighbours);
     order_by_popularity(&made, item_count);
     list_holders(&made, tg_draft_table(&catalogue->attributes), catalogue->values.texts.rows);
+    sort_numbers(&made, tg_draft_table(&catalogue->attributes), catalogue->keys.texts.rows);
     describe_embedding(&made, &vectors->embedding);
     *built = (tg_index_built){.baskets = made.digest.basket_count, .words = (int64_t)made.words.texts.rows};
     bool written = write_parts(catalogue, &events->users, &made, vectors, out_path, &built->size_bytes, err);
 
-    tg_draft *drafts[] = {&made.title_words, &made.postings, &made.neighbours,
-                          &made.popular,     &made.holders,  &made.embedding};
+    tg_draft *drafts[] = {&made.title_words, &made.postings, &made.neighbours, &made.popular,
+                          &made.holders,     &made.numbers,  &made.embedding};
     for (size_t i = 0; i < TG_COUNT(drafts); i++) tg_draft_deinit(drafts[i]);
     tg_names_deinit(&made.words);
     tg_digest_deinit(&made.digest);

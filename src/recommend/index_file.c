@@ -49,6 +49,7 @@ static const struct {
     [TG_VALUE_SLOTS] = {sizeof(uint32_t), ANY, TG_VALUES, true},
     [TG_ATTRIBUTES] = {sizeof(tg_stored_attribute), TG_IDS, TG_VALUES, false},
     [TG_HOLDERS] = {sizeof(uint32_t), TG_VALUES, TG_IDS, false},
+    [TG_NUMBERS] = {sizeof(tg_scored_item), TG_KEYS, TG_IDS, false},
     [TG_USERS] = {1, ANY, ANY, false},
     [TG_USER_SLOTS] = {sizeof(uint32_t), ANY, TG_USERS, true},
     [TG_HISTORIES] = {sizeof(uint32_t), TG_USERS, TG_IDS, false},

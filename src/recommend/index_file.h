@@ -17,7 +17,8 @@ typedef enum {
     TG_VALUES,
     TG_VALUE_SLOTS,
     TG_ATTRIBUTES, /* by item: tg_stored_attribute */
-    TG_HOLDERS,    /* by value: items, the most popular first */
+    TG_HOLDERS,    /* by value: items */
+    TG_NUMBERS,    /* by key: tg_scored_item with the attribute's number, the highest first */
     TG_USERS,
     TG_USER_SLOTS,
     TG_HISTORIES, /* by user: items */

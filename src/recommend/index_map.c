@@ -30,6 +30,7 @@ struct tg_mapped_file {
 static void *read_copy(int fd, size_t size) {
     char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED) return NULL;
+    madvise(copy, size, MADV_HUGEPAGE); /* A vector search jumps all over it. */
     for (size_t done = 0; done < size;) {
         ssize_t count = pread(fd, copy + done, size - done, (off_t)done);
         if (count == 0) break;
@@ -64,9 +65,10 @@ static bool map_under_lease(tg_mapped_file *file) {
     if (fcntl(file->fd, F_SETSIG, SIGURG) != 0 || fcntl(file->fd, F_SETLEASE, F_RDLCK) != 0) return false;
     struct stat status;
     bool is_same = fstat(file->fd, &status) == 0 && (size_t)status.st_size == file->size;
-    void *bytes = is_same ? mmap(NULL, file->size, PROT_READ, MAP_SHARED | MAP_POPULATE, file->fd, 0) : MAP_FAILED;
+    void *bytes = is_same ? mmap(NULL, file->size, PROT_READ, MAP_SHARED, file->fd, 0) : MAP_FAILED;
     if (bytes != MAP_FAILED) {
         file->bytes = bytes;
+        madvise(bytes, file->size, MADV_HUGEPAGE);
         file->closing = eventfd(0, EFD_CLOEXEC);
         file->is_guarded = file->closing >= 0 && tg_thread_start(&file->guard, guard, file) == 0;
         if (file->is_guarded) return true;

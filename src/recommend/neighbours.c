@@ -8,7 +8,7 @@
 #include "recommend/retrieve.h"
 
 /* A large input gets a shorter reach and shorter lists, so that time and size grow no faster than it does. */
-enum { PAIR_BUDGET = 1000000000, LEAST_REACH = 8, MOST_REACH = 512 };
+enum { PAIR_BUDGET = 200000000, LEAST_REACH = 8, MOST_REACH = 512 };
 enum { NEIGHBOUR_BUDGET = 16000000, LEAST_NEIGHBOURS = 32, MOST_NEIGHBOURS = 256 };
 enum { RELATION_COUNT = 3 };
 

@@ -11,7 +11,7 @@
 #include "recommend/words.h"
 
 enum { MOST_CART_SEEDS = 16, MOST_QUERY_WORDS = 32, LONGEST_QUERY = 2048, POSTING_BUDGET = 20000 };
-/* The first is fixed, so that asking for a few more items does not change the first ones. */
+enum { FEW_ITEMS = 1024 }; /* a filter that leaves no more has them all scored */
 enum { LEAST_NOMINEES = 100, LEAST_HITS = 20, HISTORY_CONSIDERED = 256, INTENT_HISTORY = 3 };
 
 /* A cart item weighs 1, the latest item of the history history_weight, and each earlier one history_decay of the
@@ -304,28 +304,20 @@ static void nominate_touched(search *run, size_t most) {
     for (size_t i = 0; i < memory->touched_count; i++) {
         uint32_t item = memory->touched[i];
         const mark *found = &memory->marks[item];
-        tg_scored_item offered = {item, affinity_part(run, item) + asked_weight * found->text + popularity_part(run, item)};
+        tg_scored_item offered = {item,
+                                  affinity_part(run, item) + asked_weight * found->text + popularity_part(run, item)};
         if (tg_best_wants(&best, offered) && is_allowed(run, item)) tg_best_offer(&best, offered);
     }
     for (size_t i = 0; i < best.count; i++) nominate(run, best.items[i].item);
 }
 
-static void nominate_first(search *run, tg_index_table table, size_t row, size_t most) {
-    const uint32_t *items = TG_ROW(uint32_t, table, row);
-    for (size_t i = 0, taken = 0, count = tg_row_length(table, row); i < count && taken < most; i++) {
-        if (i && items[i] == items[i - 1]) continue; /* It holds the value twice. */
+/* This is what fills the list. False when it has run out, and so has nominated all that pass. */
+static bool nominate_popular(search *run, size_t most) {
+    const uint32_t *items = TG_ROW(uint32_t, run->index->tables[TG_POPULAR], 0);
+    size_t taken = 0;
+    for (size_t i = 0, count = tg_index_item_count(run->index); i < count && taken < most; i++)
         taken += nominate(run, items[i]);
-    }
-}
-
-/* This is what fills the list, however few items pass. */
-static void nominate_popular(search *run, size_t most) {
-    const uint32_t *values;
-    size_t count;
-    if (tg_filter_narrows_to(run->shopper->filter, &values, &count))
-        for (size_t i = 0; i < count; i++) nominate_first(run, run->index->tables[TG_HOLDERS], values[i], most);
-    else
-        nominate_first(run, run->index->tables[TG_POPULAR], 0, most);
+    return taken == most;
 }
 
 static void nominate_near(search *run, size_t most) {
@@ -338,6 +330,18 @@ static void nominate_near(search *run, size_t most) {
 }
 
 static size_t at_least(size_t least, size_t value) { return value > least ? value : least; }
+
+static void nominate_from_catalogue(search *run, size_t most) {
+    uint32_t few[FEW_ITEMS];
+    size_t count;
+    if (tg_filter_narrow(run->shopper->filter, few, FEW_ITEMS, &count)) {
+        for (size_t i = 0; i < count; i++) nominate(run, few[i]);
+    } else if (nominate_popular(run, most)) {
+        spread_from_words(run);
+        nominate_touched(run, at_least(LEAST_NOMINEES, most));
+        nominate_near(run, at_least(LEAST_HITS, most));
+    }
+}
 
 static tg_best rank_nominees(const search *run, size_t most) {
     tg_retriever *memory = run->memory;
@@ -359,10 +363,7 @@ size_t tg_retrieve(tg_retriever *retriever, const tg_index *index, const tg_shop
     } else {
         bar(&run, shopper->history);
         bar(&run, shopper->cart);
-        spread_from_words(&run);
-        nominate_popular(&run, most);
-        nominate_touched(&run, at_least(LEAST_NOMINEES, most));
-        nominate_near(&run, at_least(LEAST_HITS, most));
+        nominate_from_catalogue(&run, most);
     }
     tg_best best = rank_nominees(&run, most);
     for (size_t i = 0; i < best.count; i++) found[i] = judge(&run, retriever->nominees[best.items[i].item].item);

@@ -6,6 +6,10 @@ import resource
 import numpy as np
 import pytest
 
+from support import REPOSITORY
+from support.gateway import start_gateway
+from support.http_client import fetch
+
 ITEMS = "item_id,title,price\n007,Red mug,6\n7,Blue mug,5\ntea,Green tea,3\n"
 HEADER = "user_id,item_id,timestamp\n"
 EVENTS = HEADER + "a,7,2024-03-01T10:20\nb,gone,2024-03-01\na,007,2024-03-01T10:00\na,tea,2024-03-01T11:00\n"
@@ -27,6 +31,7 @@ def test_the_summary_counts_what_went_in_and_what_did_not(index, tmp_path):
     counts = {"items": 3, "events": 3, "unknown_item_events": 1, "users": 1, "baskets": 2, "attributes": ["price"]}
     assert {key: result.json[key] for key in counts} == counts
     assert result.json["vectors"]["dimensions"] == 4
+    assert result.json["vectors"]["recall"] == 1
     assert result.json["size_bytes"] == (tmp_path / "shop.idx").stat().st_size
     assert 'unknown items, left out: 1 (the first is "gone" on line 3)' in result.stderr
     assert "Wrote shop.idx" in index(expect=0).stdout
@@ -55,7 +60,7 @@ def test_csv_and_json_lines_give_the_same_bytes(index, tailgate, tmp_path):
     [
         ({"items": ITEMS + "7,Again,1\n"}, 'items.csv:5: duplicate item_id "7", first on line 3'),
         ({"items": ITEMS + ",Nameless,1\n"}, "items.csv:5: this item has no item_id"),
-        ({"items": "code,title\n1,A\n"}, "items.csv:1: found no header with a item_id column"),
+        ({"items": "code,title\n1,A\n"}, "items.csv:1: found no header with a usable item_id column"),
         ({"items": "item_id,label\n1,A\n"}, "no item has a title"),
         ({"items": "item_id,title\n"}, "holds no items"),
         ({"items": '{"item_id":1.5,"title":"A"}\n'}, "items.csv:1: item_id: 1.5 is not an id"),
@@ -96,3 +101,20 @@ def test_a_rebuild_keeps_a_link_and_the_permissions(index, tmp_path):
     size = index("--json", out="current", events=HEADER, expect=0).json["size_bytes"]
     status = (tmp_path / "shop.idx").stat()
     assert ((tmp_path / "current").is_symlink(), status.st_size, status.st_mode & 0o777) == (True, size, 0o640)
+
+
+def test_an_index_of_format_1_still_answers(tailgate):
+    """Never rewrite the stored file: add another."""
+    stored = REPOSITORY / "tests/stored/format-1/index/shop.idx"
+    server = start_gateway(tailgate, {"listen": "127.0.0.1:0", "recommend": {"index": str(stored)}})
+    for request, first in [
+        ({}, "tea"),
+        ({"cart": ["tent"]}, "pegs"),
+        ({"user_id": "d"}, "pegs"),
+        ({"query": "CREME mug"}, "007"),
+        ({"query": "茶", "cart": ["tent"]}, "tea"),
+        ({"vector": [0, 0, 0, 0, 1]}, "wool"),
+        ({"filter": {"kind": "camp", "in_stock": False}}, "pegs"),
+        ({"filter": {"price": {"gt": 6, "lt": 100}}}, "wool"),
+    ]:
+        assert fetch(server.port, "/v1/recommend", {**request, "k": 1}).json["ranked_items"] == [first], request

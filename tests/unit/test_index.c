@@ -265,7 +265,7 @@ TEST(a_bot_does_not_outweigh_a_few_people) {
     tg_buf_deinit(&events);
 }
 
-enum { MANY = 400 };
+enum { MANY = 1200 };
 
 static tg_index *open_random_shop(tg_random *random) {
     tg_buf items = {0}, events = {0};
@@ -285,11 +285,18 @@ static tg_index *open_random_shop(tg_random *random) {
 }
 
 TEST(a_list_is_full_distinct_ordered_and_repeatable_however_few_pass) {
-    static const char *const filters[] = {"{}", "{\"group\":\"g3\"}", "{\"group\":[\"g1\",\"g2\",\"g1\"]}",
-                                          "{\"number\":{\"gt\":390}}", "{\"number\":-1}"};
+    static const char *const filters[] = {"{}",
+                                          "{\"group\":\"g3\"}",
+                                          "{\"group\":[\"g1\",\"g2\",\"g1\"]}",
+                                          "{\"number\":{\"gt\":1190}}",
+                                          "{\"number\":[3,4.0,700]}",
+                                          "{\"number\":false}",
+                                          "{\"number\":{\"ne\":5},\"twin\":{\"not_in\":[\"g1\"]}}",
+                                          "{\"number\":true}",
+                                          "{\"number\":-1}"};
     tg_random random = {7};
     tg_index *index = open_random_shop(&random);
-    for (size_t round = 0; round < 200; round++) {
+    for (size_t round = 0; round < 108; round++) {
         uint32_t taken[60];
         bool is_out[MANY] = {0};
         for (size_t i = 0; i < TG_COUNT(taken); i++) is_out[taken[i] = (uint32_t)tg_random_below(&random, MANY)] = true;
@@ -299,7 +306,7 @@ TEST(a_list_is_full_distinct_ordered_and_repeatable_however_few_pass) {
                               {taken + 53, 7},
                               .filter = filter,
                               .query = tg_slice_of(round % 2 ? "w3" : "")};
-        size_t left = 0, most = tg_random_below(&random, round % 3 ? 25 : MANY);
+        size_t left = 0, most = tg_random_below(&random, round % 4 ? 25 : MANY);
         for (uint32_t item = 0; item < MANY; item++) left += !is_out[item] && tg_filter_passes(filter, item);
         tg_retrieved found[MANY], again[MANY];
         size_t count = tg_retrieve(retriever, index, &shopper, found, most);
