@@ -4,6 +4,7 @@
 set -euo pipefail
 
 program=${1:-}
+cache=${XDG_CACHE_HOME:-$HOME/.cache}
 case $program in
 llama-server)
     own=${TAILGATE_LLAMA_SERVER:-} remedy='set TAILGATE_LLAMA_SERVER to your own build'
@@ -16,6 +17,8 @@ ollama)
 postgres)
     own=${TAILGATE_POSTGRES:-} remedy='set TAILGATE_POSTGRES to your own postgres, with pgvector'
     folder=pgvector-0.8.1 packages=(pgvector=0.8.1 postgresql=18) size='150 MB'
+    # It refuses to run as root, and no other user can read root's cache.
+    if (($(id -u) == 0)); then cache=/var/cache && umask 022; fi
     ;;
 clang-format | clang-tidy)
     own=$(command -v "$program-14" || true) remedy="put $program-14 on the PATH"
@@ -32,7 +35,7 @@ if [[ -n $own ]]; then
     exit
 fi
 
-prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tailgate/$folder
+prefix=$cache/tailgate/$folder
 if [[ ! -e $prefix/.complete ]]; then
     if ! command -v micromamba >/dev/null; then
         echo "error: $program is installed with micromamba, which is not on the PATH" >&2

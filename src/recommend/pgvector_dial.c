@@ -1,7 +1,10 @@
 #include "recommend/pgvector_dial.h"
 
+#include <openssl/crypto.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/signals.h"
@@ -17,6 +20,20 @@ struct tg_pq_dial {
     bool is_abandoned;
     atomic_int owners; /* the loop and the thread */
 };
+
+static atomic_int threads_at_work;
+
+/* At exit, OpenSSL and libpq's other libraries free what such a thread is using. Nothing needs that freeing. */
+static void leave_early(int status, void *user) {
+    (void)user;
+    if (threads_at_work) _exit(fflush(NULL) == 0 ? status : EXIT_FAILURE);
+}
+
+/* Handlers run in reverse, so OpenSSL is made to register its own first. */
+static void watch_exit(void) {
+    OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
+    on_exit(leave_early, NULL);
+}
 
 static void release(tg_pq_dial *dial) {
     if (atomic_fetch_sub(&dial->owners, 1) > 1) return;
@@ -57,6 +74,8 @@ static void *connect_and_set_up(void *user) {
     if (!dial->is_abandoned) uv_async_send(&dial->done);
     pthread_mutex_unlock(&dial->lock);
     release(dial);
+    OPENSSL_thread_stop();
+    threads_at_work--;
     return NULL;
 }
 
@@ -66,11 +85,15 @@ tg_pq_dial *tg_pq_dial_start(tg_loop *loop, const char *url, const char *setup, 
         (tg_pq_dial){.url = tg_strdup(url), .setup = tg_strdup(setup), .on_done = on_done, .user = user, .owners = 2};
     pthread_mutex_init(&dial->lock, NULL);
     if (uv_async_init(&loop->uv, &dial->done, on_woken) < 0) tg_out_of_memory();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_exit);
+    threads_at_work++;
     pthread_t thread;
     if (tg_thread_start(&thread, connect_and_set_up, dial) == 0) {
         pthread_detach(thread);
         return dial;
     }
+    threads_at_work--;
     dial->owners = 1;
     tg_error_set(&dial->problem, TG_ERR_RUN, NULL, "no thread is left to connect to PostgreSQL");
     uv_async_send(&dial->done);

@@ -1,7 +1,6 @@
 """PostgreSQL with pgvector, on loopback and behind a password."""
 
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -18,35 +17,20 @@ PASSWORD = "opensesame-0123"
 NOBODY = 65534
 
 
-def link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
-
-
 class Postgres:
     def __init__(self, folder: Path) -> None:
         self.port = free_port()
         self.url = f"postgresql://shop:{PASSWORD}@localhost:{self.port}/postgres"
-        self._folder = folder
         self._programs = Path(program("postgres")).parent
         self._options: dict[str, Any] = {"cwd": folder, "env": environment(folder) | {"PGPASSWORD": PASSWORD}}
-        if os.geteuid() == 0:
-            self._become_nobody()
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            os.chown(folder, NOBODY, NOBODY)
+            self._options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
         (folder / "password").write_text(PASSWORD)
         self._run(
             "initdb", "--pgdata=data", "--username=shop", "--pwfile=password", "--auth=scram-sha-256", "--no-sync"
         )
         self.start()
-
-    def _become_nobody(self) -> None:
-        """PostgreSQL refuses to run as root, and other users cannot reach into root's cache."""
-        os.chown(self._folder, NOBODY, NOBODY)
-        self._options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
-        if not all(parent.stat().st_mode & 1 for parent in self._programs.parents):
-            shutil.copytree(self._programs.parent, self._folder / "prefix", symlinks=True, copy_function=link_or_copy)
-            self._programs = self._folder / "prefix/bin"
 
     def _run(self, name: str, *args: str) -> str:
         return subprocess.check_output([self._programs / name, *args], text=True, timeout=TIME_LIMIT_S, **self._options)

@@ -186,3 +186,9 @@ def test_items_embedded_by_llama_cpp_are_found_by_their_vectors(
             vector = llama_embeddings.ask("/v1/embeddings", {"model": MODEL, "input": title})["data"][0]["embedding"]
             assert ask(gateway, vector=vector)["ranked_items"][0] == title
         assert "without" not in ask(gateway, query="something for tea")
+
+
+def test_a_server_can_stop_while_it_is_connecting(tailgate: Tailgate, database: Postgres) -> None:
+    build(tailgate, database.url, vectors_of(6, 10))
+    for _ in range(10):
+        assert serve(tailgate).process.stop().code == 0
