@@ -43,9 +43,9 @@ def render(trials: Sequence[Sequence[Figure]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in rows)
 
 
-def replace_in(page: str, results: str) -> str:
-    before, _, rest = page.partition(BEGIN)
+def replace_in(page: str, results: str, begin: str = BEGIN) -> str:
+    before, _, rest = page.partition(begin)
     _, found, after = rest.partition(END)
     if not found:
-        raise BenchmarkError(f"the page needs the lines {BEGIN} and {END}")
-    return f"{before}{BEGIN}\n{results}\n{END}{after}"
+        raise BenchmarkError(f"the page needs the lines {begin} and {END}")
+    return f"{before}{begin}\n{results}\n{END}{after}"

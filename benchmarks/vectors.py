@@ -25,6 +25,7 @@ from accuracy import BenchmarkError
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "vectors.md"
+BEGIN = "<!-- begin: written by benchmarks/vectors.py -->"
 DIMENSIONS, K = 384, 20
 HELD_OUT, SESSIONS, WARM_UP = 1000, 2000, 200
 WORDS = 20_000
@@ -267,7 +268,7 @@ def main() -> int:
         results = measure(options)
         print(results)
         if options.write:
-            PAGE.write_text(table.replace_in(PAGE.read_text(encoding="utf-8"), results), encoding="utf-8")
+            PAGE.write_text(table.replace_in(PAGE.read_text(encoding="utf-8"), results, BEGIN), encoding="utf-8")
     except (BenchmarkError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
