@@ -144,16 +144,17 @@ def measure_faiss(catalogue: Catalogue, recipe: str, sweeps: list[list[str]], go
     index.train(catalogue.items[:80_000])
     index.add(catalogue.items)
     build_s = time.process_time() - start_s
+    settings: Any = faiss.ParameterSpace()  # Its type stub is wrong.
     tried = []
     for sweep in sweeps:
         for setting in sweep:
-            faiss.ParameterSpace().set_index_parameters(index, setting)
+            settings.set_index_parameters(index, setting)
             found, times_ms = timed(index, catalogue.queries[:WARM_UP])
             tried.append((-min(catalogue.recall(found), goal), float(np.median(times_ms)), setting))
             if catalogue.recall(found) >= goal:
                 break
     best = min(tried)[2]
-    faiss.ParameterSpace().set_index_parameters(index, best)
+    settings.set_index_parameters(index, best)
     found, times_ms = timed(index, catalogue.queries)
     return Result(
         f"FAISS {recipe} {best}", catalogue.recall(found), times_ms, build_s, len(faiss.serialize_index(index))

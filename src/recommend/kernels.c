@@ -2,7 +2,7 @@
 
 enum { LANES = 32 };
 
-static float finish_dot(float sums[8], const float *a, const float *b, size_t from, size_t to) {
+static float finish_dot(const float sums[8], const float *a, const float *b, size_t from, size_t to) {
     float sum = ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7]));
     for (size_t i = from; i < to; i++) sum += a[i] * b[i];
     return sum;

@@ -64,7 +64,8 @@ static bool read_type(reader *npy, tg_slice text, tg_error *err) {
         tg_slice_cut(&rest, *text.ptr, &type);
     }
     const char *name = type.ptr;
-    if (type.len == 3 && (name[0] == '<' || name[0] == '>') && name[1] == 'f' && memchr("248", name[2], 3)) {
+    if (type.len == 3 && (name[0] == '<' || name[0] == '>') && name[1] == 'f' &&
+        (name[2] == '2' || name[2] == '4' || name[2] == '8')) {
         npy->is_big_endian = name[0] == '>';
         npy->value_bytes = (size_t)(name[2] - '0');
         return true;

@@ -16,7 +16,7 @@ static const int64_t first_redial_ns = 100 * TG_MS, longest_redial_ns = 2 * TG_S
 /* How long past its search's deadline a statement may take before its connection is given up. */
 static const int64_t grace_ns = TG_SECOND;
 
-/* A place for one connection. */
+/* A place for one connection. All but the first stay unused until searches have to wait. */
 typedef struct {
     tg_pgvector *database;
     tg_pq_dial *dial;
@@ -188,10 +188,13 @@ static void take_rows(tg_pgvector_search *search, const PGresult *result) {
 
 static void end_statement(line *self) {
     if (tg_pq.resultStatus(self->result) != (self->is_widening ? PGRES_COMMAND_OK : PGRES_TUPLES_OK)) {
-        break_line(self);
-        return;
+        tg_error problem;
+        tg_pq_explain(self->connection, self->result, &problem);
+        if (self->search) end_search(self->search, problem.message);
+        self->breadth = 0;
+    } else if (self->search && !self->is_widening) {
+        take_rows(self->search, self->result);
     }
-    if (self->search && !self->is_widening) take_rows(self->search, self->result);
     tg_pq.clear(self->result);
     self->result = NULL;
     self->is_busy = false;
@@ -285,10 +288,8 @@ tg_pgvector *tg_pgvector_new(tg_loop *loop, const char *url, tg_slice link, tg_e
     *database = (tg_pgvector){.loop = loop, .link = head, .url = tg_strdup(url ? url : stored_url)};
     tg_link_init(&database->waiting);
     write_sql(database);
-    for (line *each = database->lines; each < database->lines + LINES; each++) {
-        *each = (line){.database = database, .timer.on_due = on_line_due};
-        on_line_due(&each->timer);
-    }
+    for (size_t i = 0; i < LINES; i++) database->lines[i] = (line){.database = database, .timer.on_due = on_line_due};
+    on_line_due(&database->lines[0].timer);
     return database;
 }
 
@@ -299,6 +300,15 @@ void tg_pgvector_close(tg_pgvector *database) {
     tg_buf_deinit(&database->statement);
     free(database->url);
     free(database);
+}
+
+/* One at a time. */
+static void add_line(tg_pgvector *database) {
+    for (line *each = database->lines; each < database->lines + LINES; each++) {
+        if (each->connection) continue;
+        if (!tg_timer_running(&each->timer)) on_line_due(&each->timer);
+        return;
+    }
 }
 
 static void write_parameters(tg_pgvector_search *search, const tg_pgvector_query *query) {
@@ -331,5 +341,6 @@ tg_pgvector_search *tg_pgvector_start(tg_pgvector *database, const tg_pgvector_q
     if (is_down(database)) end_search(search, database->problem.message);
     for (line *each = database->lines; each < database->lines + LINES; each++)
         if (each->connection && !each->is_busy) serve(each);
+    if (first_waiting(database)) add_line(database);
     return search;
 }

@@ -61,9 +61,12 @@ static void move_centres(clustering *self, const uint32_t *sample, size_t sample
         members[nearest[at]]++;
         for (size_t i = 0; i < width; i++) self->centres[nearest[at] * width + i] += self->row[i];
     }
-    for (size_t i = 0; i < self->count * width; i++) self->centres[i] /= fmaxf((float)members[i / width], 1);
-    size_t usual = sample_count / self->count, at = 0;
+    for (size_t centre = 0; centre < self->count; centre++)
+        for (size_t i = 0; members[centre] && i < width; i++)
+            self->centres[centre * width + i] /= (float)members[centre];
+    size_t at = 0;
     for (size_t centre = 0; may_restart && centre < self->count; centre++) {
+        size_t usual = sample_count / self->count;
         if (members[centre] > usual / 8) continue;
         while (at < sample_count && members[nearest[at]] <= 2 * usual) at++;
         if (at == sample_count) break;

@@ -55,8 +55,7 @@ static tg_sign_query make_tables(const float *rotated, size_t width, uint8_t *ta
         total += spread;
         widest = spread > widest ? spread : widest;
     }
-    size_t levels = UINT16_MAX / (width / 4) < MOST_LEVEL ? UINT16_MAX / (width / 4) : MOST_LEVEL;
-    float per_level = (float)levels / widest;
+    float per_level = fminf(floorf(4.0F * UINT16_MAX / (float)width), MOST_LEVEL) / widest;
     for (size_t at = 0; at < width; at += 4) {
         float sums[16] = {0.5F}; /* of the values whose sign is right, in levels */
         for (size_t bit = 0; bit < 4; bit++) {

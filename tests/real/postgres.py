@@ -33,7 +33,9 @@ class Postgres:
         self.start()
 
     def _run(self, name: str, *args: str) -> str:
-        return subprocess.check_output([self._programs / name, *args], text=True, timeout=TIME_LIMIT_S, **self._options)
+        return str(
+            subprocess.check_output([self._programs / name, *args], text=True, timeout=TIME_LIMIT_S, **self._options)
+        )
 
     def start(self) -> None:
         argv = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", "", "-F"]

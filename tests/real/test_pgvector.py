@@ -144,6 +144,20 @@ def test_replies_go_on_while_the_database_is_stuck_or_down(tailgate: Tailgate, d
         assert each.process.stop().code == 0
 
 
+def test_a_table_that_is_gone_is_named(tailgate: Tailgate, database: Postgres) -> None:
+    build(tailgate, database.url, vectors_of(3, 20))
+    gateway = serve(tailgate)
+    assert "without" not in ask(gateway, history=["it's-1"])
+    (table,) = tables(database)
+    database.ask(f"ALTER TABLE {table} RENAME TO elsewhere")
+    assert ask(gateway, history=["it's-1"])["without"] == ["pgvector"]
+    flags = ("--index", "shop.idx", "--history", "it's-1", "--deadline", "20s")
+    result = tailgate("recommend", *flags, env={"PGPASSWORD": PASSWORD}, expect=0)
+    assert f'"{table}" does not exist' in result.stdout + result.stderr
+    database.ask(f"ALTER TABLE elsewhere RENAME TO {table}")
+    assert "without" not in ask(gateway, history=["it's-1"])
+
+
 def test_an_interrupted_build_leaves_the_last_one_whole(tailgate: Tailgate, database: Postgres) -> None:
     build(tailgate, database.url, vectors_of(4, 30000)[:10])
     before = (tables(database), (tailgate.cwd / "shop.idx").read_bytes())
