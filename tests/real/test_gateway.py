@@ -145,3 +145,18 @@ def test_killing_a_server_under_load_fails_only_streams_that_had_begun(sdk, star
             assert not isinstance(error, openai.APIConnectionError)
         else:
             assert (answer.finish_reason, answer.usage.completion_tokens) == ("length", 48)
+
+
+@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")  # The SDK, of Completions.
+@pytest.mark.parametrize("api", ["chat", "completions"])
+def test_usage_asked_for_on_the_callers_behalf_is_logged_and_not_shown(gateway, server, monkeypatch, api):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    running = gateway({"url": server.url, "stream_usage": True}, log="log")
+    client = openai.OpenAI(base_url=running.url, api_key="none", max_retries=0, timeout=TIME_LIMIT_S)
+    create = client.chat.completions.create if api == "chat" else client.completions.create
+    request = {"messages": TALK} if api == "chat" else {"prompt": "Hello"}
+    request |= {"model": MODEL, "max_tokens": 8, "temperature": 0, "stream": True}
+    assert all(chunk.choices for chunk in create(**request))
+    usage = list(create(**request, stream_options={"include_usage": True}))[-1].usage
+    counts = [(each["token_source"], each["input_tokens"], each["output_tokens"]) for each in running.records()]
+    assert counts == [("usage", usage.prompt_tokens, usage.completion_tokens)] * 2

@@ -159,8 +159,9 @@ TEST(the_quick_search_agrees_with_memmem) {
     for (int i = 0; i < 20000; i++) {
         size_t length = tg_random_below(&random, 400), part_length = 1 + tg_random_below(&random, 20);
         char *bytes = tg_alloc(part_length + length, 1), *text = bytes + part_length;
-        for (size_t at = 0; at < part_length + length; at++)
-            bytes[at] = (char)tg_random_below(&random, 2 + (uint64_t)i % 3);
+        for (size_t at = 0; at < part_length + length; at++) bytes[at] = (char)tg_random_below(&random, i % 2 ? 2 : 12);
+        if (i % 3 && length > part_length)
+            memcpy(text + tg_random_below(&random, length - part_length + 1), bytes, part_length);
         assert_ptr_equal(tg_search((tg_slice){text, length}, (tg_slice){bytes, part_length}),
                          memmem(text, length, bytes, part_length));
         free(bytes);
