@@ -98,7 +98,8 @@ void tg_put_ms(tg_writer *writer, const char *key, int64_t ns) {
 void tg_put_number(tg_writer *writer, const char *key, double value) {
     /* The same text as printf's, at a tenth of its cost, for the short decimals that each call's record has. */
     bool is_plain = (value >= 1e-3 && value < 1e6) || (value == 0 && !signbit(value));
-    int64_t millionths = is_plain ? llround(value * 1e6) : 0;
+    int64_t millionths =
+        is_plain ? (int64_t)(value * 1e6 + 0.5) : 0; /* NOLINT(bugprone-incorrect-roundings): checked below. */
     if (is_plain && (double)millionths / 1e6 == value)
         tg_put_ms(writer, key, millionths);
     else if (isfinite(value))

@@ -53,22 +53,24 @@ static void swap(tg_buf *a, tg_buf *b) {
 }
 
 /* Moves what is known of the request itself, whichever attempt answers it. */
-static void hand_on(tg_record *from, tg_record *to) {
+static void hand_on(const tg_commons *commons, tg_record *from, tg_record *to) {
+    if (!commons->watch) return;
     to->id = from->id;
     to->start_us = from->start_us;
     to->prompt_bytes = from->prompt_bytes;
-    to->span = from->span;
-    swap(&from->trace_state, &to->trace_state);
-    swap(&from->asked_model, &to->asked_model);
     swap(&from->trace_id, &to->trace_id);
     swap(&from->labels, &to->labels);
     swap(&from->prefix_hashes, &to->prefix_hashes);
+    if (!commons->spans) return;
+    to->span = from->span;
+    swap(&from->trace_state, &to->trace_state);
+    swap(&from->asked_model, &to->asked_model);
 }
 
 static void make_speaker(tg_relay *relay, tg_leg *leg) {
     if (relay->speaker == leg) return;
     tg_record *before = relay->record, *record = leg->reply.record;
-    hand_on(before, record);
+    hand_on(relay->desk->commons, before, record);
     if (relay->speaker) tg_leg_release(relay->speaker);
     tg_desk_return_record(relay->desk, before);
     leg->lent_record = true;
