@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -250,24 +251,30 @@ def collector() -> Iterator[dict[str, str]]:
             server.shutdown()
 
 
-def watching(title: str, rig: Rig, load: Load, bare_first: bool) -> list[Figure]:
+def side_by_side(rig: Rig, load: Load, plain: Proxy, richer: Proxy, delivers: tuple[str, int]) -> tuple[float, float]:
+    """The CPU of two gateways that share their core at the same time. One after the other, the machine's changes of
+    pace would be larger than their difference."""
+    with ThreadPoolExecutor(2) as pool:
+        costs = pool.submit(cost_of, plain, rig, load), pool.submit(cost_of, richer, rig, load, delivers)
+    return costs[0].result().cpu_us, costs[1].result().cpu_us
+
+
+def watching(title: str, rig: Rig, load: Load) -> list[Figure]:
     """The share of the gateway's CPU that goes when metrics, alerts and the log are turned off."""
-    bare = partial(cost_of, partial(gateway, metrics=False), rig, load)
-    earlier = bare() if bare_first else None
-    watched_us = cost_of(partial(gateway, log="log"), rig, load, ("log", load.requests)).cpu_us
-    added_us = watched_us - (earlier or bare()).cpu_us
+    bare, watched = partial(gateway, metrics=False), partial(gateway, log="log")
+    bare_us, watched_us = side_by_side(rig, load, bare, watched, ("log", load.requests))
+    added_us = watched_us - bare_us
     return [
-        Figure(title, "CPU of metrics, alerts and log per request", added_us / load.requests, " µs"),
-        Figure(title, "Their share of the gateway's CPU", 100 * added_us / watched_us, "%", WATCHING_GOAL_PERCENT),
+        Figure(title, "Metrics, alerts and log per request", added_us / load.requests, " µs"),
+        Figure(title, "Metrics, alerts and log, CPU share", 100 * added_us / watched_us, "%", WATCHING_GOAL_PERCENT),
     ]
 
 
 def span_cost(title: str, rig: Rig, load: Load) -> Figure:
-    usual = cost_of(gateway, rig, load)
     spans = 2 * load.requests  # the request's and its attempt's
     with collector() as variables:
-        traced = cost_of(partial(gateway, variables=variables), rig, load, ("spans", spans))
-    return Figure(title, "CPU per span, sent as protobuf", (traced.cpu_us - usual.cpu_us) / spans, " µs")
+        usual_us, traced_us = side_by_side(rig, load, gateway, partial(gateway, variables=variables), ("spans", spans))
+    return Figure(title, "CPU per span, sent as protobuf", (traced_us - usual_us) / spans, " µs")
 
 
 def figures(rig: Rig, waves: int, nginx_first: bool) -> list[Figure]:
@@ -286,11 +293,11 @@ def figures(rig: Rig, waves: int, nginx_first: bool) -> list[Figure]:
     peaks_mb = [cost.peak_bytes / 1e6 for cost in costs(many)]
     return [
         *cpu("Gateway, whole replies", "request", whole, whole.requests),
-        *watching("Gateway, whole replies", rig, whole, nginx_first),
+        *watching("Gateway, whole replies", rig, whole),
         span_cost("Gateway, whole replies", rig, whole),
         *cpu("Gateway, 2,000-token prompts", "request", wordy, wordy.requests),
         *cpu("Gateway, one-token streams", "request", short, short.requests),
         *cpu(f"Gateway, {long.streams} streams", "event", long, long.requests * long.tokens),
-        *watching(f"Gateway, {long.streams} streams", rig, long, nginx_first),
+        *watching(f"Gateway, {long.streams} streams", rig, long),
         *beside(f"Gateway, {MEMORY_STREAMS:,} streams", "Peak memory", " MB", peaks_mb, MEMORY_RATIO_GOAL),
     ]
