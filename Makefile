@@ -12,11 +12,13 @@ NINJA := ninja -j $(JOBS)
 CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error --timeout 120
 PYTEST := $(VENV)/bin/pytest -q
 BLACK_BOX := $(PYTEST) -n $(TEST_JOBS) --dist worksteal tests/cli
+# Shows a table, and puts it between the two marks in a manual.
+PUT_SCORES = @cat $(1); sed -i -e '/^<!-- scores -->/r $(1)' -e '/^<!-- scores -->/,/^<!-- end of scores -->/{/^<!--/!d}' $(2)
 
 # Each step is parallel inside, and they share build folders.
 .NOTPARALLEL:
-.PHONY: all sanitized demo benchmark benchmark-diagnosis clean deps deps-build test test-scripts test-release test-sanitized test-real \
-        lint lint-c lint-python lint-includes format
+.PHONY: all sanitized demo benchmark benchmark-diagnosis benchmark-experiments clean deps deps-build \
+        test test-scripts test-release test-sanitized test-real lint lint-c lint-python lint-includes format
 
 all: deps-build
 	@$(CONFIGURE) -B build/release -DTG_TESTS=OFF -DTG_BENCHMARKS=OFF
@@ -32,13 +34,18 @@ benchmark: all $(VENV)/installed
 	@$(NINJA) -C build/release
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
-# Seeds below 1000 are for tuning. The tables go between the two marks in the manual.
+# Seeds below 1000 are for tuning.
 benchmark-diagnosis: all
 	@$(CONFIGURE) -B build/release -DTG_BENCHMARKS=ON
 	@$(NINJA) -C build/release diagnosis
 	build/release/benchmarks/diagnosis 1000 100 >build/diagnosis.md 2>build/diagnosis-mistakes.txt
-	sed -i -e '/^<!-- scores -->/r build/diagnosis.md' -e '/^<!-- scores -->/,/^<!-- end of scores -->/{/^<!--/!d}' docs/diagnose.md
-	@cat build/diagnosis.md
+	$(call PUT_SCORES,build/diagnosis.md,docs/diagnose.md)
+
+benchmark-experiments: all
+	@$(CONFIGURE) -B build/release -DTG_BENCHMARKS=ON
+	@$(NINJA) -C build/release contest
+	build/release/benchmarks/contest >build/contest.md
+	$(call PUT_SCORES,build/contest.md,docs/scoring.md)
 
 clean:
 	rm -rf build .mypy_cache .pytest_cache .ruff_cache

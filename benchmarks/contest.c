@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "contest_trials.h"
 
-enum { SEED = 1000, RUNS = 2000 };
+enum { SEED = 1000, RUNS = 1000 };
 
 int main(void) {
     puts("| Candidates | Rule | Tasks | All intervals hold | Best one stopped | A bad one passes | Best one accepted | "

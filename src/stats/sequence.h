@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-enum { TG_SEQUENCE_STEPS = 200 };
+enum { TG_SEQUENCE_STEPS = 40 };
 
 typedef struct {
     int64_t n;

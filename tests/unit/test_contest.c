@@ -49,7 +49,7 @@ TEST(a_bound_that_is_looked_at_after_every_value_errs_at_most_at_its_rate) {
 TEST(simulated_experiments_keep_their_error_rates_and_save_calls) {
     for (size_t i = 0; i < contest_case_count; i++) {
         const contest_case *trial = &contest_cases[i];
-        contest_rates rates = contest_simulate(trial, 1, trial->law == SCORES_GRADED ? 10 : 40);
+        contest_rates rates = contest_simulate(trial, 1, 40);
         assert_true(rates.all_covered >= 0.95 && !(rates.best_stopped > 0.05) && rates.unacceptable_passed <= 0.05);
         if (i < 3) assert_true(rates.calls <= 0.5);
         if (i == 0) assert_true(rates.best_accepted >= 0.95);
