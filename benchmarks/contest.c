@@ -1,4 +1,5 @@
 /* Prints the table of simulated error rates in docs/scoring.md. */
+#include <math.h>
 #include <stdio.h>
 
 #include "base/units.h"
@@ -15,7 +16,7 @@ int main(void) {
         printf("| %s | `%s` | %s | %s | %s | %s | %s | %s |\n", trial->name, trial->rule,
                tg_show_count((int64_t)trial->tasks).text, tg_show_percent(rates.all_covered).text,
                tg_show_percent(rates.best_stopped).text, tg_show_percent(rates.unacceptable_passed).text,
-               tg_show_percent(rates.best_accepted).text, tg_show_percent(rates.calls).text);
+               tg_show_percent(rates.best_accepted).text, tg_show_percent(round(1000 * rates.calls) / 1000).text);
     }
     return 0;
 }
