@@ -17,8 +17,8 @@ PUT_SCORES = @cat $(1); sed -i -e '/^<!-- scores -->/r $(1)' -e '/^<!-- scores -
 
 # Each step is parallel inside, and they share build folders.
 .NOTPARALLEL:
-.PHONY: all sanitized demo benchmark benchmark-diagnosis benchmark-experiments clean deps deps-build \
-        test test-scripts test-release test-sanitized test-real lint lint-c lint-python lint-includes format
+.PHONY: all sanitized demo benchmark benchmark-diagnosis benchmark-experiments benchmark-vectors benchmark-tools \
+        clean deps deps-build test test-scripts test-release test-sanitized test-real lint lint-c lint-python lint-includes format
 
 all: deps-build
 	@$(CONFIGURE) -B build/release -DTG_TESTS=OFF -DTG_BENCHMARKS=OFF
@@ -28,11 +28,16 @@ all: deps-build
 demo: all
 	@build/tailgate demo
 
-benchmark: all $(VENV)/installed
+benchmark-tools: all $(VENV)/installed
 	@scripts/deps.sh bench
 	@$(CONFIGURE) -B build/release -DTG_BENCHMARKS=ON
 	@$(NINJA) -C build/release
+
+benchmark: benchmark-tools
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
+
+benchmark-vectors: benchmark-tools
+	$(VENV)/bin/python benchmarks/vectors.py $(ARGS)
 
 # Seeds below 1000 are for tuning.
 benchmark-diagnosis: all
