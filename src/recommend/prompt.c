@@ -23,6 +23,7 @@ enum { RERANK_TITLES = 5, RERANK_TITLE_CHARS = 80 };
     "C) title: \"Garden hose\"\nD) title: \"Oven gloves\"\n"
 #define WHICH_ONE "Which is best?"
 
+/* No example has reasons: a small model copies them, and then writes some that nobody asked for. */
 static const struct {
     const char *system_prompt;
     tg_example examples[2];
@@ -30,9 +31,7 @@ static const struct {
     [TG_MODE_JSON] = {TASK "Answer in JSON only. ranked_items: distinct labels, the best first. scores: 1 to 10 for "
                            "each. reasons, only when asked: under ten words for each, written for the shopper.",
                       {{CAMPER "Rank the best 2.", "{\"ranked_items\":[\"C\",\"B\"],\"scores\":[9,7]}"},
-                       {BAKER "Rank the best 2, with reasons.",
-                        "{\"ranked_items\":[\"A\",\"D\"],\"scores\":[10,6],\"reasons\":[\"Shapes your bread\","
-                        "\"For handling hot tins\"]}"}}},
+                       {BAKER "Rank the best 2.", "{\"ranked_items\":[\"A\",\"D\"],\"scores\":[10,6]}"}}},
     [TG_MODE_LOGPROBS] = {TASK "Answer with the best candidate's label and nothing else.",
                           {{CAMPER WHICH_ONE, "C"}, {BAKER WHICH_ONE, "A"}}},
 };

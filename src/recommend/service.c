@@ -18,7 +18,7 @@ typedef struct {
     tg_retriever *retriever;
     tg_client embedder;    /* its pool is NULL without one */
     tg_pgvector *database; /* or NULL */
-    size_t open_tasks;
+    tg_crowding crowding;
     tg_buf ranking, reply; /* scratch */
 } counter;
 
@@ -47,7 +47,7 @@ typedef struct {
 
 static void free_task(task *self) {
     tg_timer_stop(self->job->loop, &self->cutoff);
-    self->at->open_tasks--;
+    self->at->crowding.open_requests--;
     tg_session_request_deinit(&self->request);
     tg_buf_deinit(&self->prompt);
     tg_buf_deinit(&self->lookup_problem);
@@ -116,6 +116,7 @@ static void on_cutoff(tg_timer *timer) {
     task *self = TG_OWNER(timer, task, cutoff);
     tg_inference_result so_far;
     end_step(self, TG_INFER);
+    tg_crowding_note_late(&self->at->crowding, self->step_at_ns - self->cutoff_at_ns, self->step_at_ns);
     tg_inference_so_far(self->call, &so_far);
     tg_inference_leave(self->call);
     if (so_far.opinion.count && so_far.opinion.list_ended)
@@ -293,15 +294,15 @@ static void set_cutoff(task *self) {
     int64_t deadline_ns = self->request.deadline_ns ? self->request.deadline_ns : settings->deadline_ns;
     if (self->job->deadline_ns) deadline_ns = tg_min(deadline_ns, self->job->deadline_ns);
     self->deadline_is_usual = deadline_ns >= settings->deadline_ns;
-    self->cutoff_at_ns =
-        self->job->start_at_ns + deadline_ns - tg_margin_ns(deadline_ns, settings->margin_ns, self->at->open_tasks - 1);
+    int64_t margin_ns = tg_margin_ns(&self->at->crowding, deadline_ns, settings->margin_ns, self->job->start_at_ns);
+    self->cutoff_at_ns = self->job->start_at_ns + deadline_ns - margin_ns;
 }
 
 static void serve(void *local, tg_job *job) {
     task *self = job->state = TG_NEW(task);
     *self = (task){.at = local, .job = job, .step_at_ns = job->start_at_ns, .cutoff.on_due = on_cutoff};
     tg_recommender *shared = self->at->shared;
-    self->at->open_tasks++;
+    self->at->crowding.open_requests++;
     tg_error err;
     if (!tg_session_request_read(&self->request, shared->index, job->body, &err)) {
         free_task(self);

@@ -5,11 +5,23 @@
 
 enum { FEWEST_MISSES = 5, MISSES_PER_FIT = 4, SKIPS_PER_PROBE = 3, PROBES_PER_PATIENT_ONE = 4 };
 static const int64_t usual_margin_ns = 20 * TG_MS, reply_ns = 100 * TG_US;
+static const int64_t most_lateness_ns = 100 * TG_MS, lateness_half_life_ns = 2 * TG_SECOND;
 static const int64_t first_gap_ns = 250 * TG_MS, longest_gap_ns = 10 * TG_SECOND, patience_ns = 5 * TG_SECOND;
 
-int64_t tg_margin_ns(int64_t deadline_ns, int64_t set_ns, size_t open_requests) {
+static int64_t faded_lateness_ns(const tg_crowding *crowding, int64_t now_ns) {
+    return crowding->late_ns >> tg_min(tg_max(now_ns - crowding->late_at_ns, 0) / lateness_half_life_ns, 62);
+}
+
+void tg_crowding_note_late(tg_crowding *crowding, int64_t late_ns, int64_t now_ns) {
+    if (late_ns <= faded_lateness_ns(crowding, now_ns)) return;
+    crowding->late_ns = tg_min(late_ns, most_lateness_ns);
+    crowding->late_at_ns = now_ns;
+}
+
+int64_t tg_margin_ns(const tg_crowding *crowding, int64_t deadline_ns, int64_t set_ns, int64_t now_ns) {
     int64_t base_ns = set_ns ? set_ns : tg_min(usual_margin_ns, deadline_ns / 5);
-    return tg_min(base_ns + (int64_t)open_requests * reply_ns, deadline_ns / 2);
+    int64_t extra_ns = (int64_t)crowding->open_requests * reply_ns + faded_lateness_ns(crowding, now_ns);
+    return tg_min(base_ns + extra_ns, deadline_ns / 2);
 }
 
 static bool is_hopeless(const tg_forecast *forecast, int64_t time_ns) {

@@ -5,9 +5,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* What holds up one thread's replies. A zeroed one is idle. */
+typedef struct {
+    size_t open_requests;
+    int64_t late_ns, late_at_ns; /* the worst lateness of a cutoff, which fades from that instant on */
+} tg_crowding;
+
+void tg_crowding_note_late(tg_crowding *crowding, int64_t late_ns, int64_t now_ns);
 /* What is kept back from a deadline so that the reply arrives inside it. `set_ns` is the user's margin, or 0. Replies
- * that come due together leave one by one, so each request that is open already adds to it. */
-int64_t tg_margin_ns(int64_t deadline_ns, int64_t set_ns, size_t open_requests);
+ * that come due together leave one by one, and on a busy machine they leave late, so both add to it. */
+int64_t tg_margin_ns(const tg_crowding *crowding, int64_t deadline_ns, int64_t set_ns, int64_t now_ns);
 
 enum { TG_FORECAST_CALLS = 20 };
 

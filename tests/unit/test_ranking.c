@@ -141,12 +141,19 @@ TEST(the_cache_is_bounded_and_forgets) {
     tg_result_cache_free(cache);
 }
 
-TEST(the_margin_grows_with_the_crowd_and_leaves_half_the_time) {
-    assert_int_equal(tg_margin_ns(300 * TG_MS, 0, 0), 20 * TG_MS);
-    assert_int_equal(tg_margin_ns(300 * TG_MS, 0, 200), 40 * TG_MS);
-    assert_int_equal(tg_margin_ns(300 * TG_MS, 50 * TG_MS, 0), 50 * TG_MS);
-    assert_int_equal(tg_margin_ns(20 * TG_MS, 0, 0), 4 * TG_MS);
-    assert_int_equal(tg_margin_ns(300 * TG_MS, 0, 100000), 150 * TG_MS);
+TEST(the_margin_grows_with_the_crowd_and_with_lateness_and_leaves_half_the_time) {
+    tg_crowding crowding = {0};
+    assert_int_equal(tg_margin_ns(&crowding, 300 * TG_MS, 0, 0), 20 * TG_MS);
+    assert_int_equal(tg_margin_ns(&crowding, 300 * TG_MS, 50 * TG_MS, 0), 50 * TG_MS);
+    assert_int_equal(tg_margin_ns(&crowding, 20 * TG_MS, 0, 0), 4 * TG_MS);
+    crowding.open_requests = 200;
+    assert_int_equal(tg_margin_ns(&crowding, 300 * TG_MS, 0, 0), 40 * TG_MS);
+    tg_crowding_note_late(&crowding, 32 * TG_MS, TG_SECOND);
+    tg_crowding_note_late(&crowding, TG_MS, 2 * TG_SECOND);
+    assert_int_equal(tg_margin_ns(&crowding, 300 * TG_MS, 0, 2 * TG_SECOND), 72 * TG_MS);
+    assert_int_equal(tg_margin_ns(&crowding, 300 * TG_MS, 0, 5 * TG_SECOND), 48 * TG_MS);
+    assert_int_equal(tg_margin_ns(&crowding, 300 * TG_MS, 0, 3600 * TG_SECOND), 40 * TG_MS);
+    assert_int_equal(tg_margin_ns(&crowding, 60 * TG_MS, 0, 0), 30 * TG_MS);
 }
 
 /* A model that takes `cold_ns` until one call has run to its end, and `warm_ns` from then on. */
@@ -209,7 +216,7 @@ int main(void) {
         cmocka_unit_test(whatever_a_model_sends_the_list_holds_each_item_once),
         cmocka_unit_test(an_even_blend_lifts_the_models_pick_and_keeps_retrievals_best),
         cmocka_unit_test(the_cache_is_bounded_and_forgets),
-        cmocka_unit_test(the_margin_grows_with_the_crowd_and_leaves_half_the_time),
+        cmocka_unit_test(the_margin_grows_with_the_crowd_and_with_lateness_and_leaves_half_the_time),
         cmocka_unit_test(a_model_that_cannot_fit_is_only_probed_and_is_back_within_a_second),
         cmocka_unit_test(short_deadlines_are_skipped_by_what_long_ones_measured_and_do_not_shut_those_out),
         cmocka_unit_test(a_patient_probe_lets_a_cold_server_warm_up),
