@@ -23,6 +23,7 @@ typedef struct {
     tg_rules rules;
     double confidence;
     int64_t shards, seed, planned_count;
+    tg_texts scorers; /* their names; owned */
     bool prefers_cheapest, has_check;
     tg_sweep sweep;
 } tg_terms;
@@ -52,7 +53,7 @@ typedef enum {
 } tg_ending;
 /* Each ends with NULL. */
 extern const char *const tg_candidate_state_names[], *const tg_lineage_names[], *const tg_miss_names[],
-                                                                             *const tg_ending_names[];
+                                                                                    *const tg_ending_names[];
 
 /* A task that scored less than 1. Its texts are a user's or a server's, and may hold anything. */
 typedef struct {
@@ -60,13 +61,13 @@ typedef struct {
     double score;
     tg_miss kind;
     char *reply, *expected, *problem; /* shortened; "" for none */
-} tg_example;
+} tg_miss_example;
 
 /* A candidate's tasks of one category. The intervals of the whole do not hold for a part. */
 typedef struct {
     int64_t n, missed;
     double score_sum;
-    tg_example examples[TG_EXAMPLES_FOR_A_CATEGORY];
+    tg_miss_example examples[TG_EXAMPLES_FOR_A_CATEGORY];
     size_t example_count;
 } tg_category_tally;
 
@@ -75,6 +76,7 @@ typedef struct {
 typedef struct {
     tg_tally tally;                                               /* has a gate for each rule that is not on quality */
     tg_histogram model_ms, application_ms, retrieve_ms, check_ms; /* of the ok tasks */
+    int64_t rankings, rankings_by_model;                          /* of a recommender */
 } tg_timing;
 
 /* The pooled trials of a finalist at one concurrency. */
@@ -91,10 +93,11 @@ typedef struct {
 
     /* Part one. It counts the tasks up to the first that has no score yet: standing.quality.n of them. */
     tg_standing standing;
-    int64_t good;                  /* scored 1, and inside the bound of every latency rule */
-    int64_t misses[TG_MISS_KINDS]; /* by kind */
-    tg_category_tally *categories; /* one for each of the tasks' */
-    tg_timing contended;           /* measured beside other candidates' calls */
+    int64_t good;                       /* scored 1, and inside the bound of every latency rule */
+    int64_t misses[TG_MISS_KINDS];      /* by kind */
+    double scorer_sums[TG_MAX_SCORERS]; /* of each scorer's own scores */
+    tg_category_tally *categories;      /* one for each of the tasks' */
+    tg_timing contended;                /* measured beside other candidates' calls */
 
     tg_level *levels; /* part two */
     size_t level_count, level_capacity;
@@ -134,6 +137,7 @@ typedef struct {
     struct tg_ledger *ledger; /* see experiment/journal.h */
 } tg_result;
 
+void tg_terms_deinit(tg_terms *terms);
 /* Reads and concludes a folder, also while it is being written. Call tg_result_deinit whatever the result. */
 bool tg_result_load(tg_result *result, const char *folder, tg_error *err);
 void tg_result_deinit(tg_result *result);
@@ -158,6 +162,10 @@ double tg_result_speed(const tg_result *result, const tg_timing *timing);
 const tg_rule *tg_result_speed_rule(const tg_result *result);
 /* What one task of part one cost on average, without the judge. NaN without a price. */
 double tg_candidate_task_cost(const tg_candidate *candidate);
+/* What the winner is chosen by, its cost or its speed in that timing, as a number of which less is better. */
+double tg_candidate_rank(const tg_result *result, const tg_candidate *candidate, const tg_timing *timing);
+/* Appends a sentence on a standing that has scores. */
+void tg_standing_explain(const tg_standing *standing, tg_buf *out);
 /* The verdict of one of the timing's gates. `why`, unless NULL, gets a sentence. */
 tg_verdict tg_timing_judge(const tg_result *result, const tg_timing *timing, size_t gate, tg_buf *why);
 /* The calls of part one that were not made because their candidates were stopped. */
@@ -167,6 +175,8 @@ int64_t tg_result_calls_saved(const tg_result *result);
 void tg_result_write_json(const tg_result *result, tg_buf *out);
 /* A line for each candidate under a line of headings, in at most so many columns and lines. */
 void tg_result_write_table(const tg_result *result, const tg_style *style, int columns, size_t lines, tg_buf *out);
+/* Appends a sentence or two on the winner, or on why there is none. */
+void tg_result_describe_verdict(const tg_result *result, tg_buf *text);
 /* The table, the reasons and the winner. */
 void tg_result_write_text(const tg_result *result, const tg_style *style, int columns, tg_buf *out);
 

@@ -125,6 +125,7 @@ static split_result split(tg_slice text, bool is_all, dialect how, row *out) {
 }
 
 static bool names_key(const row *cells, tg_csv_layout layout) {
+    if (layout.takes_any_header) return filled_width(cells) > 0;
     for (size_t i = 0; i < cells->count; i++) {
         const tg_alias *alias = tg_alias_find(layout.aliases, cell(cells, i));
         if (alias && alias->field == layout.key_field) return true;
@@ -287,6 +288,10 @@ void tg_csv_offer_leftovers(const tg_csv *csv, const tg_leftovers *leftovers) {
         if (!is_wanted) leftovers->take(leftovers->user, &field);
     }
 }
+
+size_t tg_csv_width(const tg_csv *csv) { return csv->width; }
+tg_slice tg_csv_name(const tg_csv *csv, size_t column) { return cell(&csv->header, column); }
+tg_slice tg_csv_cell(const tg_csv *csv, size_t column) { return cell(&csv->row, column); }
 
 bool tg_csv_is_comma_separated(const tg_csv *csv) {
     return csv->dialect.separator == ',' || csv->dialect.separator == NO_SEPARATOR;

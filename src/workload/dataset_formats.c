@@ -515,8 +515,9 @@ bool tg_dataset_load(tg_dataset *dataset, const char *path, tg_notes *notes, tg_
     if (!file) return false;
     bool is_table = tg_text_has_extension(file, ".csv") || tg_text_has_extension(file, ".tsv");
     reader from = {.dataset = dataset, .leftovers = {take_leftover, &from}};
-    from.rows =
-        (tg_rows){.file = file, .layout = {aliases, FIELD_COUNT, PROMPT, !is_table}, .leftovers = &from.leftovers};
+    from.rows = (tg_rows){.file = file,
+                          .layout = {aliases, FIELD_COUNT, PROMPT, .may_be_prose = !is_table},
+                          .leftovers = &from.leftovers};
     tg_read status = tg_rows_start(&from.rows, err);
     bool valid = status == TG_READ_END ? read_lines(&from, notes, err)
                                        : status == TG_READ_OK && tg_rows_read(&from.rows, take_row, &from, notes, err);

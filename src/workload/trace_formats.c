@@ -162,7 +162,7 @@ static void note_assumptions(const reader *from, tg_notes *notes) {
 }
 
 static bool load_rows(tg_trace *trace, tg_text_file *file, tg_notes *notes, tg_error *err) {
-    reader from = {.trace = trace, .rows = {.file = file, .layout = {aliases, FIELD_COUNT, TIME, false}}};
+    reader from = {.trace = trace, .rows = {.file = file, .layout = {aliases, FIELD_COUNT, .key_field = TIME}}};
     tg_read status = tg_rows_start(&from.rows, err);
     if (status == TG_READ_END)
         tg_rows_fail_header(&from.rows, "timestamp", "name a Mooncake, Azure or BurstGPT trace, or a run folder", err);

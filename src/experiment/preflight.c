@@ -1,0 +1,226 @@
+/* Everything that can be found wrong before the first paid call. */
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "experiment/prompt.h"
+#include "experiment/recommender.h"
+#include "experiment/runner.h"
+#include "format/json_members.h"
+
+enum { TASKS_TO_TRY = 3, SCORER_COPIES = 4 };
+static const char made_up_reply[] = "This reply only tries whether the command works.";
+
+static bool blame_task(const tg_spec *spec, const tg_task *task, tg_error *err) {
+    tg_error_locate(err, "%s:%lld", spec->dataset, (long long)task->line);
+    return false;
+}
+
+static bool load_tasks(tg_runner *runner, tg_error *err) {
+    tg_spec *spec = &runner->spec;
+    tg_texts wanted = {0};
+    tg_notes notes = {0};
+    tg_spec_add_placeholders(spec, &wanted);
+    for (const tg_scorer *each = spec->scoring.items; each < spec->scoring.items + spec->scoring.count; each++)
+        if (tg_scorer_is_built_in(each) && each->kind != TG_SCORE_REGEX) tg_texts_add(&wanted, each->subject);
+    tg_texts_add(&wanted, "category");
+    bool valid = tg_tasks_load(&runner->result.tasks, spec->dataset, &wanted, &notes, err);
+    for (size_t i = 0; valid && i < notes.count; i++) tg_runner_note(runner, "%s", notes.items[i]);
+    tg_notes_deinit(&notes);
+    free((void *)wanted.items);
+    return valid;
+}
+
+static bool check_task(const tg_runner *runner, tg_slice task, tg_error *err) {
+    const tg_grid *grid = &runner->spec.grid;
+    for (const tg_axis *axis = grid->axes; !runner->spec.recommend && axis < grid->axes + grid->count; axis++)
+        if (axis->kind == TG_AXIS_VARIABLE && tg_json_at(task, axis->key).len)
+            return tg_fail(err, TG_ERR_USAGE, "rename one of them", "the field \"%s\" is also a variable of the grid",
+                           axis->key);
+    return tg_scoring_check_task(&runner->spec.scoring, task, err);
+}
+
+static bool check_tasks(const tg_runner *runner, tg_error *err) {
+    const tg_tasks *tasks = &runner->result.tasks;
+    for (const tg_task *task = tasks->items; task < tasks->items + tasks->count; task++)
+        if (!check_task(runner, tg_slice_of(task->json), err)) return blame_task(&runner->spec, task, err);
+    return true;
+}
+
+static void advise_on_field(const tg_spec *spec, tg_slice task, tg_slice name, tg_error *err) {
+    tg_nearest nearest = {.typed = name};
+    tg_texts fields = {0};
+    tg_json json = tg_json_over(task);
+    bool is_object = tg_json_object(&json);
+    for (tg_slice key; is_object && tg_json_member(&json, &key); tg_json_skip(&json)) {
+        tg_texts_add(&fields, tg_slice_dup(key));
+        if (!tg_slice_eq(key, name)) tg_nearest_offer(&nearest, fields.items[fields.count - 1]);
+    }
+    if (nearest.best)
+        tg_error_advise(err, "did you mean {{%s}}?", nearest.best);
+    else
+        tg_error_advise(err, "give every task that field (null and an empty cell are none), %s",
+                        spec->retrieve.command ? "or let the retrieve command answer with it"
+                                               : "or make it a variable of the grid");
+    tg_texts_free_all(&fields);
+}
+
+static bool check_prompt(const tg_spec *spec, const tg_choice *prompt, const tg_slice given[2], const tg_tasks *tasks,
+                         tg_error *err) {
+    for (tg_slice rest = tg_slice_of(prompt->text), before, name; tg_next_placeholder(&rest, &before, &name);) {
+        const tg_task *first = NULL;
+        for (const tg_task *task = tasks->items;
+             !tg_find_value(given, 2, name).len && task < tasks->items + tasks->count; task++)
+            if (!tg_find_value((tg_slice[]){tg_slice_of(task->json)}, 1, name).len &&
+                (!first || task->line < first->line))
+                first = task;
+        if (!first) continue;
+        tg_error_set(err, TG_ERR_USAGE, NULL, "the task has no \"%.*s\"", TG_SLICE_ARG(name));
+        advise_on_field(spec, tg_slice_of(first->json), name, err);
+        size_t length = strlen(err->message);
+        if (prompt->node)
+            snprintf(err->message + length, sizeof err->message - length, ", which the prompt at %s:%lld uses",
+                     spec->source.path, (long long)prompt->node->line);
+        else if (!prompt->json)
+            tg_error_advise(err, "say what to ask, as in prompt: \"Answer: {{question}}\"");
+        return blame_task(spec, first, err);
+    }
+    return true;
+}
+
+bool tg_check_prompts(const tg_spec *spec, const tg_variant *variant, const tg_tasks *tasks, tg_slice retrieved,
+                      tg_error *err) {
+    tg_buf variables = {0};
+    tg_variant_add_values(&spec->grid, variant, TG_AXIS_VARIABLE, &variables);
+    const tg_slice given[] = {tg_buf_slice(&variables), retrieved};
+    bool valid = check_prompt(spec, tg_choice_of(&spec->grid, variant, TG_AXIS_PROMPT), given, tasks, err) &&
+                 check_prompt(spec, tg_choice_of(&spec->grid, variant, TG_AXIS_SYSTEM), given, tasks, err);
+    tg_buf_deinit(&variables);
+    return valid;
+}
+
+/* Each prompt, and each value that only `auto` will use, in the company of the last candidate's others. */
+static bool check_choices(tg_runner *runner, tg_error *err) {
+    const tg_spec *spec = &runner->spec;
+    bool valid = true;
+    for (size_t axis = 0; axis < spec->grid.count; axis++)
+        for (size_t i = 0; valid && i < spec->grid.axes[axis].count; i++) {
+            tg_variant variant = runner->entries[runner->entry_count - 1].variant;
+            variant.at[axis] = i;
+            if (axis == TG_AXIS_PROMPT || axis == TG_AXIS_SYSTEM)
+                valid = tg_check_prompts(spec, &variant, &runner->result.tasks, tg_buf_slice(&runner->retrieved), err);
+            if (!valid || !spec->grid.axes[axis].choices[i].is_auto) continue;
+            tg_entry entry;
+            valid = tg_entry_init(runner, &entry, &variant, err);
+            tg_entry_deinit(&entry);
+        }
+    return valid;
+}
+
+/* A command that is being tried. */
+typedef struct {
+    tg_runner *runner;
+    tg_child *child;
+    const tg_scorer *scorer; /* or NULL */
+    size_t asked, to_ask;
+    bool works;
+    tg_error *err;
+} probe;
+
+static void on_probe_answer(void *user, const tg_child_answer *answer) {
+    probe *self = user;
+    tg_runner *runner = self->runner;
+    tg_buf objection = {0};
+    if (answer->problem) {
+        *self->err = *answer->problem;
+    } else if (self->scorer) {
+        self->works |= tg_command_score(self->scorer, answer->json, &(double){0}, self->err);
+    } else if (self->child == runner->check) {
+        self->works |= tg_read_check(answer, &objection, self->err);
+    } else if (!self->works && tg_read_retrieval(answer, self->err)) {
+        self->works = true;
+        tg_buf_add(&runner->retrieved, answer->json);
+    }
+    tg_buf_deinit(&objection);
+    tg_runner_work_done(runner);
+}
+
+static bool start_probe(tg_runner *runner, void *user) {
+    probe *self = user;
+    if (self->asked == self->to_ask) return false;
+    const tg_tasks *tasks = &runner->result.tasks;
+    const tg_entry *entry = &runner->entries[0];
+    tg_slice task = tg_slice_of(tasks->items[self->asked++ % tasks->count].json), reply = tg_slice_of(made_up_reply);
+    tg_buf line = {0};
+    if (self->scorer)
+        tg_command_question(task, reply, tg_buf_slice(&entry->config), &line);
+    else
+        tg_add_step_question(entry, task, self->child == runner->check ? &reply : NULL, &line);
+    runner->busy++;
+    tg_child_ask(self->child, tg_buf_slice(&line), on_probe_answer, self);
+    tg_buf_deinit(&line);
+    return true;
+}
+
+/* One task that it fails on does not show that it cannot work. All its copies start now, so that none is timed at it.
+ */
+static bool try_command(probe *self, int64_t copies) {
+    tg_runner *runner = self->runner;
+    while (!self->works && self->to_ask++ < TASKS_TO_TRY) tg_runner_work(runner, 1, start_probe, self);
+    self->to_ask = self->asked + (size_t)copies;
+    if (self->works && copies > 1) tg_runner_work(runner, copies, start_probe, self);
+    if (!tg_runner_goes_on(runner)) return tg_fail(self->err, TG_ERR_RUN, NULL, "interrupted before any call was made");
+    self->err->kind = self->works ? TG_ERR_NONE : TG_ERR_USAGE;
+    return self->works;
+}
+
+static bool start_step(tg_runner *runner, const char *key, const char *name, tg_child **child, tg_error *err) {
+    const tg_spec *spec = &runner->spec;
+    const tg_user_command *given = child == &runner->check ? &spec->check : &spec->retrieve;
+    if (!given->command) return true;
+    const tg_sweep *sweep = &spec->terms.sweep;
+    int64_t copies =
+        tg_min(given->copies, tg_max(spec->concurrency, sweep->count ? sweep->concurrency[sweep->count - 1] : 0));
+    *child = tg_child_new(&runner->loop,
+                          &(tg_child_settings){name, given->command, spec->folder, given->timeout_ns, copies});
+    return try_command(&(probe){runner, *child, .err = err}, copies) || tg_spec_blame(spec, key, err);
+}
+
+static bool start_scorer(tg_runner *runner, size_t index, tg_error *err) {
+    const tg_spec *spec = &runner->spec;
+    const tg_scorer *scorer = &spec->scoring.items[index];
+    tg_scorer_means *means = &runner->scorers[index];
+    if (scorer->kind == TG_SCORE_JUDGE)
+        return tg_labels_load(&means->labels, scorer, err) && tg_judge_callee(runner, scorer, &means->judge, err);
+    if (scorer->kind != TG_SCORE_COMMAND) return true;
+    means->command = tg_child_new(&runner->loop, &(tg_child_settings){"the scorer command", scorer->subject,
+                                                                      spec->folder, spec->timeout_ns, SCORER_COPIES});
+    if (try_command(&(probe){runner, means->command, scorer, .err = err}, 1)) return true;
+    tg_error_locate(err, "score");
+    return tg_yaml_blame(&spec->source, scorer->node, err);
+}
+
+static bool add_grid(tg_runner *runner, tg_error *err) {
+    tg_spec *spec = &runner->spec;
+    tg_variant baseline;
+    if (spec->recommend && !(tg_recommender_baseline(spec, &baseline, err) && tg_add_entry(runner, &baseline, err)))
+        return false;
+    for (size_t i = 0; i < tg_grid_size(&spec->grid); i++) {
+        tg_variant variant = tg_grid_variant(&spec->grid, i);
+        if (!tg_add_entry(runner, &variant, err)) return false;
+    }
+    spec->terms.planned_count = (int64_t)(runner->entry_count + tg_auto_most_clones(&spec->grid));
+    return true;
+}
+
+bool tg_preflight(tg_runner *runner, tg_error *err) {
+    tg_spec *spec = &runner->spec;
+    tg_tasks *tasks = &runner->result.tasks;
+    if (!add_grid(runner, err) || !load_tasks(runner, err) || !check_tasks(runner, err)) return false;
+    tg_tasks_shuffle(tasks, (uint64_t)spec->terms.seed);
+    spec->terms.shards = tg_min(spec->terms.shards, (int64_t)tasks->count);
+    for (size_t i = 0; i < spec->scoring.count; i++)
+        if (!start_scorer(runner, i, err)) return false;
+    return runner->order.rescored ||
+           (start_step(runner, "retrieve", "the retrieve command", &runner->retrieve, err) &&
+            start_step(runner, "check", "the check command", &runner->check, err) && check_choices(runner, err));
+}

@@ -1,0 +1,150 @@
+/* Part one: shard after shard, with a look at the standings after each. */
+#include <stdlib.h>
+
+#include "experiment/recommender.h"
+#include "experiment/runner.h"
+
+bool tg_add_entry(tg_runner *runner, const tg_variant *variant, tg_error *err) {
+    tg_variant settled = *variant;
+    if (runner->spec.recommend) tg_recommender_settle(&runner->spec.grid, &settled);
+    for (size_t i = 0; i < runner->entry_count; i++)
+        if (memcmp(&runner->entries[i].variant, &settled, sizeof settled) == 0) return true;
+    tg_entry entry;
+    bool valid = tg_entry_init(runner, &entry, &settled, err);
+    for (size_t i = 0; valid && i < runner->entry_count; i++)
+        valid = !tg_slice_eq(tg_buf_slice(&runner->entries[i].name), tg_buf_slice(&entry.name)) ||
+                tg_fail(err, TG_ERR_USAGE, "give the variants different names", "two candidates would be called %s",
+                        tg_buf_str(&entry.name));
+    if (!valid) {
+        tg_entry_deinit(&entry);
+        return false;
+    }
+    runner->entries = tg_grow(runner->entries, &runner->entry_capacity, runner->entry_count + 1, sizeof entry);
+    runner->entries[runner->entry_count++] = entry;
+    return true;
+}
+
+void tg_announce(tg_runner *runner, tg_lineage lineage) {
+    while (runner->result.count < runner->entry_count) {
+        const tg_entry *entry = &runner->entries[runner->result.count];
+        tg_writer *writer = tg_event_begin(runner, TG_EVENT_CANDIDATE, (int64_t)runner->result.count);
+        tg_put_slice(writer, "name", tg_buf_slice(&entry->name));
+        tg_put_raw(writer, "config", tg_buf_slice(&entry->config));
+        tg_put_text(writer, "from", tg_lineage_names[lineage]);
+        if (!tg_event_end(runner)) break;
+    }
+    tg_result_conclude(&runner->result);
+}
+
+void tg_stop_candidate(tg_runner *runner, size_t candidate, bool by_user, const char *why) {
+    tg_writer *writer = tg_event_begin(runner, TG_EVENT_STOP, (int64_t)candidate);
+    tg_put_bool(writer, "by_user", by_user);
+    tg_put_text(writer, "why", why);
+    tg_event_end(runner);
+}
+
+void tg_stop_the_weak(tg_runner *runner) {
+    tg_result_conclude(&runner->result);
+    for (size_t i = 0; i < runner->result.count; i++) {
+        tg_candidate *candidate = &runner->result.candidates[i];
+        if (!candidate->ending.len && candidate->standing.verdict == TG_FAIL)
+            tg_stop_candidate(runner, i, false, tg_buf_str(&candidate->why));
+    }
+}
+
+/* A baseline that is out still runs where others are compared with it. */
+static bool has_shards_to_go(const tg_result *result, size_t index) {
+    const tg_candidate *candidate = &result->candidates[index];
+    bool is_needed = !candidate->ending.len;
+    for (size_t i = 1; !index && i < result->count && tg_contest_needs_baseline(result->ledger->contest); i++)
+        is_needed |= !result->candidates[i].ending.len;
+    return is_needed && candidate->counted < result->tasks.count;
+}
+
+bool tg_quality_has_work(const tg_runner *runner) {
+    for (size_t i = 0; i < runner->result.count; i++)
+        if (has_shards_to_go(&runner->result, i)) return true;
+    return false;
+}
+
+/* Some candidates on one shard. */
+typedef struct {
+    int64_t shard;
+    size_t *members, count;
+    size_t step, steps;
+} shard_round;
+
+/* Whoever is furthest behind goes next, which is how a clone catches up. With a setup command it is one at a time. */
+static void plan_round(const tg_runner *runner, shard_round *next) {
+    const tg_result *result = &runner->result;
+    next->shard = INT64_MAX;
+    for (size_t i = 0; i < result->count; i++) {
+        if (!has_shards_to_go(result, i)) continue;
+        int64_t shard = tg_shards_done(result, &result->candidates[i]);
+        bool stays_up = runner->is_set_up && result->ledger->set_up == (int64_t)i;
+        if (runner->spec.setup.command && next->count && !stays_up) continue;
+        if (shard < next->shard || stays_up) *next = (shard_round){shard, .members = next->members};
+        if (shard == next->shard) next->members[next->count++] = i;
+    }
+    if (next->count)
+        next->steps = next->count * (tg_shard_start(result, next->shard + 1) - tg_shard_start(result, next->shard));
+}
+
+/* Task by task, and each with another candidate first, so that none always finds the server's cache warm. */
+static bool start_task(tg_runner *runner, void *user) {
+    shard_round *self = user;
+    const tg_result *result = &runner->result;
+    while (self->step < self->steps) {
+        size_t task = tg_shard_start(result, self->shard) + self->step / self->count;
+        size_t candidate = self->members[(self->step++ + task) % self->count];
+        if (result->candidates[candidate].cells[task].stage == TG_CELL_SCORED || !has_shards_to_go(result, candidate))
+            continue;
+        tg_task_job_start(runner, candidate, task, NULL);
+        return true;
+    }
+    return false;
+}
+
+static bool connect_to(tg_runner *runner, const tg_callee *callee, int64_t connections, tg_error *problem) {
+    return !callee->server || tg_callee_connect(runner, callee, connections, problem);
+}
+
+bool tg_make_ready(tg_runner *runner, size_t candidate, int64_t connections) {
+    if (!tg_set_up(runner, candidate)) return false;
+    tg_error problem;
+    if (connect_to(runner, &runner->entries[candidate].callee, connections, &problem)) return true;
+    const tg_candidate *self = &runner->result.candidates[candidate];
+    if (problem.kind && self->lineage == TG_FROM_CLONE && !self->was_served &&
+        !runner->entries[candidate].callee.server->has_answered)
+        tg_stop_candidate(runner, candidate, false, problem.message);
+    else if (problem.kind)
+        tg_runner_fail(runner, &problem);
+    return false;
+}
+
+static void run_round(tg_runner *runner, shard_round *self) {
+    for (size_t i = 0; i < self->count; i++) tg_make_ready(runner, self->members[i], 1);
+    tg_error problem;
+    for (size_t i = 0; i < TG_MAX_SCORERS && tg_runner_goes_on(runner); i++)
+        if (!connect_to(runner, &runner->scorers[i].judge, 1, &problem) && problem.kind)
+            tg_runner_fail(runner, &problem);
+    snprintf(runner->activity, sizeof runner->activity, "shard %d of %d%s%s", (int)self->shard + 1,
+             (int)runner->result.terms.shards, self->count == 1 ? " for " : "",
+             self->count == 1 ? runner->result.candidates[self->members[0]].name : "");
+    tg_runner_work(runner, runner->spec.concurrency, start_task, self);
+    tg_stop_the_weak(runner);
+    if (tg_runner_goes_on(runner)) tg_runner_end_step(runner);
+}
+
+void tg_run_quality(tg_runner *runner) {
+    tg_stop_the_weak(runner);
+    for (bool has_more = true; has_more && tg_runner_look_up(runner);) {
+        tg_take_orders(runner);
+        tg_auto_clone(runner);
+        shard_round next = {.members = tg_alloc(runner->result.count, sizeof(size_t))};
+        plan_round(runner, &next);
+        has_more = next.count;
+        if (has_more) run_round(runner, &next);
+        free(next.members);
+    }
+}

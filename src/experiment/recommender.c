@@ -1,0 +1,84 @@
+#include "experiment/recommender.h"
+
+#include "base/numbers.h"
+#include "recommend/trial.h"
+
+/* The recommender keeps to its budget by an estimate of tokens, and caps its output far lower than this. */
+enum { ROOM_FOR_THE_ESTIMATE = 2, MOST_OUTPUT_TOKENS = 2048 };
+
+bool tg_recommender_baseline(tg_spec *spec, tg_variant *baseline, tg_error *err) {
+    static const char *const foreign[] = {"model", "prompt", "system",     "request", "retrieve",
+                                          "check", "setup",  "max_tokens", "stream"};
+    static const char remedy[] =
+        "vary keys of the recommend section, as in grid: {mode: [json, rerank], candidates: [10, 20]}";
+    for (size_t i = 0; i < TG_COUNT(foreign); i++) {
+        if (tg_keys_member(spec->source.root, foreign[i]) == spec->source.root) continue;
+        tg_error_set(err, TG_ERR_USAGE, remedy, "it does not go with recommend");
+        return tg_spec_blame(spec, foreign[i], err);
+    }
+    tg_grid *grid = &spec->grid;
+    for (const tg_axis *axis = grid->axes; axis < grid->axes + grid->count; axis++) {
+        if (axis->kind == TG_AXIS_VARIABLE || (!axis->node && axis->count == 1)) continue;
+        tg_error_set(err, TG_ERR_USAGE, remedy, "%s does not go with recommend", axis->key);
+        return tg_spec_blame(spec, axis->node ? "grid" : "auto", err);
+    }
+    tg_config_reader reader = tg_spec_reader(spec, err);
+    tg_axis *routes = tg_grid_axis(&reader, grid, TG_AXIS_VARIABLE, "route");
+    size_t none;
+    if (!routes || !tg_axis_choose(&reader, routes, TG_LIT("\"none\""), &none)) return false;
+    routes->choices[none].word = "retrieval";
+    routes->choices[none].stands_alone = true;
+    *baseline = (tg_variant){0};
+    baseline->at[routes - grid->axes] = none;
+    return true;
+}
+
+void tg_recommender_settle(const tg_grid *grid, tg_variant *variant) {
+    size_t alone = tg_variant_lone_axis(grid, variant);
+    for (size_t i = 0; alone < grid->count && i < grid->count; i++)
+        if (i != alone) variant->at[i] = 0;
+}
+
+/* With its cache on, a candidate would be timed on what it answered before. */
+struct tg_trial *tg_recommender_start(const tg_spec *spec, const tg_variant *variant, tg_error *err) {
+    const tg_grid *grid = &spec->grid;
+    tg_override overrides[TG_MOST_AXES + 2] = {{"cache", "off"}}, *next = overrides + 1;
+    for (size_t i = 0; i < grid->count; i++)
+        if (grid->axes[i].kind == TG_AXIS_VARIABLE && tg_choice_of(grid, variant, i)->text)
+            *next++ = (tg_override){grid->axes[i].key, tg_choice_of(grid, variant, i)->text};
+    tg_trial *recommender = tg_trial_start(&(tg_trial_order){spec->recommend, .overrides = overrides}, err);
+    if (recommender && (tg_recommender_route(recommender) || tg_variant_lone_axis(grid, variant) < grid->count))
+        return recommender;
+    if (recommender)
+        tg_error_set(err, TG_ERR_USAGE, "give the recommend section a route, or put route in the grid",
+                     "there is no model to compare with retrieval alone");
+    tg_trial_stop(recommender);
+    tg_spec_blame(spec, tg_slice_starts(tg_slice_of(err->message), tg_slice_of(spec->recommend)) ? "recommend" : "grid",
+                  err);
+    return NULL;
+}
+
+void tg_recommender_stop(struct tg_trial *recommender) { tg_trial_stop(recommender); }
+
+tg_endpoint_settings tg_recommender_endpoint(const struct tg_trial *recommender) {
+    return (tg_endpoint_settings){tg_trial_url(recommender), "recommend", .withholds_usual_key = true};
+}
+
+const char *tg_recommender_route(const struct tg_trial *recommender) {
+    const tg_named_route *route = &tg_trial_settings(recommender)->route;
+    return route->route ? route->model : NULL;
+}
+
+double tg_recommender_ceiling(const struct tg_trial *recommender, const tg_price *price) {
+    const tg_recommend_settings *settings = tg_trial_settings(recommender);
+    int64_t budget =
+        tg_max(settings->prompt_tokens, settings->cascade.full_history.route ? settings->cascade.prompt_tokens : 0);
+    return price ? tg_price_ceiling(price, ROOM_FOR_THE_ESTIMATE * budget, MOST_OUTPUT_TOKENS) : 0;
+}
+
+void tg_recommender_price(tg_record *record, const tg_price *price, double most) {
+    bool has_usage = record->token_source == TG_TOKENS_USAGE;
+    bool spared_the_model = record->outcome == TG_OK && record->step_ns[TG_INFER] < 0;
+    record->cost = has_usage ? tg_price_of(price, record->tokens) : spared_the_model ? 0 : most;
+    record->cost_estimated = !has_usage && record->cost > 0;
+}

@@ -1,0 +1,321 @@
+/* What follows from a result's tallies: states, the winner and warnings. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "experiment/journal.h"
+#include "run/summary.h"
+
+const char *const tg_candidate_state_names[] = {"undecided", "accepted", "rejected", "stopped", NULL};
+const char *const tg_lineage_names[] = {"grid", "clone", "auto", NULL};
+const char *const tg_miss_names[] = {"wrong", "error", "timeout", "cut_off", "retrieve", "check", "no_verdict", NULL};
+const char *const tg_ending_names[] = {"running",    "complete",    "interrupted", "failed",
+                                       "time_limit", "spend_limit", "call_limit",  NULL};
+
+static void deinit_timing(tg_timing *timing) {
+    tg_tally_deinit(&timing->tally);
+    tg_histogram_deinit(&timing->model_ms);
+    tg_histogram_deinit(&timing->application_ms);
+    tg_histogram_deinit(&timing->retrieve_ms);
+    tg_histogram_deinit(&timing->check_ms);
+}
+
+static void deinit_candidate(tg_candidate *candidate, const tg_tasks *tasks) {
+    for (size_t i = 0; i < tasks->count; i++) tg_cell_clear(&candidate->cells[i]);
+    for (size_t i = 0; i < tasks->categories.count; i++) {
+        const tg_category_tally *category = &candidate->categories[i];
+        for (size_t j = 0; j < category->example_count; j++) {
+            free(category->examples[j].reply);
+            free(category->examples[j].expected);
+            free(category->examples[j].problem);
+        }
+    }
+    for (size_t i = 0; i < candidate->level_count; i++) {
+        deinit_timing(&candidate->levels[i].timing);
+        tg_texts_free_all(&candidate->levels[i].trials);
+    }
+    deinit_timing(&candidate->contended);
+    tg_buf_deinit(&candidate->why);
+    tg_buf_deinit(&candidate->ending);
+    free(candidate->levels);
+    free(candidate->categories);
+    free(candidate->cells);
+    free(candidate->config);
+    free(candidate->name);
+}
+
+void tg_terms_deinit(tg_terms *terms) {
+    free(terms->rules.items);
+    tg_texts_free_all(&terms->scorers);
+}
+
+void tg_result_deinit(tg_result *result) {
+    for (size_t i = 0; i < result->count; i++) deinit_candidate(&result->candidates[i], &result->tasks);
+    for (size_t i = 0; i < result->judge_count; i++) free(result->judges[i].name);
+    if (result->ledger) {
+        tg_contest_free(result->ledger->contest);
+        free(result->ledger->verdicts);
+    }
+    free(result->ledger);
+    free(result->candidates);
+    free(result->gates.items);
+    tg_notes_deinit(&result->warnings);
+    tg_tasks_deinit(&result->tasks);
+    tg_terms_deinit(&result->terms);
+}
+
+size_t tg_shard_start(const tg_result *result, int64_t shard) {
+    return (size_t)shard * result->tasks.count / (size_t)result->terms.shards;
+}
+
+int64_t tg_shards_done(const tg_result *result, const tg_candidate *candidate) {
+    return (int64_t)(((candidate->counted + 1) * (size_t)result->terms.shards - 1) / result->tasks.count);
+}
+
+tg_candidate *tg_candidate_named(const tg_result *result, const char *name) {
+    for (size_t i = 0; i < result->count; i++)
+        if (strcmp(result->candidates[i].name, name) == 0) return &result->candidates[i];
+    return NULL;
+}
+
+tg_level *tg_level_at(const tg_candidate *candidate, int64_t concurrency) {
+    for (size_t i = 0; i < candidate->level_count; i++)
+        if (candidate->levels[i].concurrency == concurrency) return &candidate->levels[i];
+    return NULL;
+}
+
+int64_t tg_level_finished(const tg_level *level) {
+    return level ? level->timing.tally.total - level->timing.tally.outcomes[TG_CANCELLED] : 0;
+}
+
+const tg_timing *tg_candidate_timing(const tg_result *result, const tg_candidate *candidate) {
+    const tg_sweep *sweep = &result->terms.sweep;
+    const tg_level *level = sweep->count ? tg_level_at(candidate, sweep->concurrency[sweep->count - 1]) : NULL;
+    return tg_level_finished(level) ? &level->timing : &candidate->contended;
+}
+
+const tg_rule *tg_result_speed_rule(const tg_result *result) {
+    for (size_t i = 0; i < result->gates.count; i++)
+        if (result->gates.items[i].metric) return &result->gates.items[i];
+    return NULL;
+}
+
+double tg_result_speed(const tg_result *result, const tg_timing *timing) {
+    const tg_rule *rule = tg_result_speed_rule(result);
+    return rule ? tg_tally_rule_value(&timing->tally, &timing->tally.gates[rule - result->gates.items])
+                : tg_histogram_percentile(&timing->tally.metrics[TG_E2E], TG_WHOLE / 2);
+}
+
+double tg_candidate_task_cost(const tg_candidate *candidate) {
+    const tg_cost_tally *cost = &candidate->contended.tally.cost;
+    return cost->priced ? cost->total / (double)cost->priced : NAN;
+}
+
+int64_t tg_result_calls_saved(const tg_result *result) {
+    int64_t saved = 0;
+    for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++)
+        if (each->ending.len) saved += (int64_t)result->tasks.count - each->contended.tally.total;
+    return saved;
+}
+
+tg_verdict tg_timing_judge(const tg_result *result, const tg_timing *timing, size_t gate, tg_buf *why) {
+    tg_manifest manifest = {.rules = result->gates, .confidence = result->terms.confidence};
+    tg_summary summary = {.tally = &timing->tally,
+                          .manifest = &manifest,
+                          .judgements = tg_alloc(result->gates.count, sizeof(tg_judgement))};
+    tg_judgement judgement = summary.judgements[gate] =
+        tg_gate_judge(&timing->tally.gates[gate], (tg_test){.confidence = manifest.confidence}, false);
+    if (why) tg_summary_explain(&summary, gate, why);
+    free(summary.judgements);
+    return judgement.verdict;
+}
+
+void tg_standing_explain(const tg_standing *standing, tg_buf *out) {
+    bool is_paired = standing->rule && standing->rule->is_paired && standing->difference.n;
+    if (standing->rule) tg_buf_printf(out, "%s: ", standing->rule->text);
+    if (is_paired)
+        tg_buf_printf(out, "the difference from the baseline is %+.3f (%+.3f to %+.3f)", standing->difference.mean,
+                      standing->difference.low, standing->difference.high);
+    else
+        tg_buf_printf(out, "quality is %.3f (%.3f to %.3f)", standing->quality.mean, standing->quality.low,
+                      standing->quality.high);
+    tg_buf_printf(out, " over %s tasks.", tg_show_count(is_paired ? standing->difference.n : standing->quality.n).text);
+    if (standing->verdict == TG_INCONCLUSIVE && standing->tasks_needed > standing->quality.n)
+        tg_buf_printf(out, " About %s tasks would decide it.", tg_show_count(standing->tasks_needed).text);
+}
+
+/* The worst verdict so far, with its reason. */
+typedef struct {
+    tg_verdict verdict;
+    tg_buf *why;
+} finding;
+
+/* Whether this is worse, and then the caller writes the reason. */
+static bool worsens(finding *found, tg_verdict verdict) {
+    if (verdict <= found->verdict) return false;
+    found->verdict = verdict;
+    found->why->len = 0;
+    return true;
+}
+
+static void judge_level(const tg_result *result, const tg_level *level, finding *found) {
+    if (!level->timing.tally.outcomes[TG_OK] && worsens(found, TG_FAIL))
+        tg_buf_printf(found->why, "No request succeeded at concurrency %d.", (int)level->concurrency);
+    for (size_t i = 0; i < result->gates.count; i++) {
+        if (!worsens(found, tg_timing_judge(result, &level->timing, i, NULL))) continue;
+        tg_buf_printf(found->why, "%s at concurrency %d: ", result->gates.items[i].text, (int)level->concurrency);
+        tg_timing_judge(result, &level->timing, i, found->why);
+    }
+}
+
+static void judge_sweep(const tg_result *result, const tg_candidate *candidate, finding *found) {
+    const tg_sweep *sweep = &result->terms.sweep;
+    for (size_t i = 0; i < sweep->count; i++) {
+        const tg_level *level = tg_level_at(candidate, sweep->concurrency[i]);
+        if (level && tg_level_finished(level) >= sweep->trials * sweep->requests)
+            judge_level(result, level, found);
+        else if (worsens(found, TG_INCONCLUSIVE))
+            tg_buf_printf(found->why, "Its quality passes, and it has not finished its trials at concurrency %d.",
+                          (int)sweep->concurrency[i]);
+    }
+}
+
+/* The gates' test is for a count that was fixed ahead. Contention may explain a miss of a time, but not of a rate. */
+static void judge_contended(const tg_result *result, const tg_candidate *candidate, finding *found) {
+    if (result->gates.count && candidate->counted < result->tasks.count) {
+        if (worsens(found, TG_INCONCLUSIVE))
+            tg_buf_add_str(found->why, "Its quality passes, and the other rules wait for its last shard.");
+        return;
+    }
+    for (size_t i = 0; i < result->gates.count; i++) {
+        const tg_rule *rule = &result->gates.items[i];
+        tg_verdict verdict = tg_timing_judge(result, &candidate->contended, i, NULL);
+        bool is_excused = verdict == TG_FAIL && rule->metric;
+        if (!worsens(found, is_excused ? TG_INCONCLUSIVE : verdict)) continue;
+        tg_buf_printf(found->why, "%s, contended: ", rule->text);
+        tg_timing_judge(result, &candidate->contended, i, found->why);
+        if (found->verdict == TG_INCONCLUSIVE) tg_buf_add_str(found->why, " Add `validate` to measure it alone.");
+    }
+}
+
+static tg_candidate_state judge_candidate(const tg_result *result, tg_candidate *candidate) {
+    static const tg_candidate_state states[] = {
+        [TG_PASS] = TG_ACCEPTED, [TG_INCONCLUSIVE] = TG_UNDECIDED, [TG_FAIL] = TG_REJECTED};
+    finding found = {candidate->standing.verdict, &candidate->why};
+    bool ended_early = candidate->stopped_by_user || candidate->counted < result->tasks.count;
+    candidate->why.len = 0;
+    if (candidate->ending.len) {
+        tg_buf_add(found.why, tg_buf_slice(&candidate->ending));
+        return ended_early ? TG_STOPPED : TG_REJECTED;
+    }
+    if (!candidate->counted) {
+        tg_buf_add_str(found.why, "It has no score yet.");
+        return TG_UNDECIDED;
+    }
+    tg_standing_explain(&candidate->standing, found.why);
+    if (found.verdict != TG_PASS) return states[found.verdict];
+    if (!candidate->contended.tally.outcomes[TG_OK] && worsens(&found, ended_early ? TG_INCONCLUSIVE : TG_FAIL))
+        tg_buf_add_str(found.why, "No request succeeded.");
+    (result->terms.sweep.count ? judge_sweep : judge_contended)(result, candidate, &found);
+    return states[found.verdict];
+}
+
+double tg_candidate_rank(const tg_result *result, const tg_candidate *candidate, const tg_timing *timing) {
+    const tg_rule *rule = tg_result_speed_rule(result);
+    double value = result->terms.prefers_cheapest ? tg_candidate_task_cost(candidate) : tg_result_speed(result, timing);
+    if (!result->terms.prefers_cheapest && rule && rule->metric->is_speed) value = -value;
+    return isnan(value) ? INFINITY : value;
+}
+
+/* Between equals the earlier stays. A run that can go on has no winner yet. */
+static const tg_candidate *find_winner(const tg_result *result) {
+    if (result->ending != TG_ENDED_COMPLETE && result->ending < TG_ENDED_TIME_LIMIT) return NULL;
+    const tg_candidate *best = NULL;
+    for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++)
+        if (each->state == TG_ACCEPTED &&
+            (!best || tg_candidate_rank(result, each, tg_candidate_timing(result, each)) <
+                          tg_candidate_rank(result, best, tg_candidate_timing(result, best))))
+            best = each;
+    return best;
+}
+
+static void warn_of_misses(tg_result *result) {
+    static const char *const texts[TG_MISS_KINDS] = {
+        [TG_MISS_ERROR] = "calls that failed, and scored 0",
+        [TG_MISS_TIMEOUT] = "calls that ran into `timeout`, and scored 0",
+        [TG_MISS_CUT_OFF] = "replies that `max_tokens` cut off, and that scored 0",
+        [TG_MISS_RETRIEVE] = "tasks on which the retrieve command failed, and that scored 0",
+        [TG_MISS_NO_VERDICT] = "replies on which the judge gave no clear verdict, so that quality is understated",
+    };
+    for (size_t kind = 0; kind < TG_MISS_KINDS; kind++) {
+        int64_t count = 0;
+        for (size_t i = 0; i < result->count; i++) count += result->candidates[i].misses[kind];
+        if (count && texts[kind]) tg_notes_add(&result->warnings, "%s: %s", texts[kind], tg_show_count(count).text);
+    }
+}
+
+static void warn_of_rivals(tg_result *result) {
+    const tg_candidate *winner = result->winner;
+    for (const tg_candidate *each = result->candidates; winner && each < result->candidates + result->count; each++)
+        if (each->state == TG_UNDECIDED &&
+            tg_candidate_rank(result, each, &each->contended) < tg_candidate_rank(result, winner, &winner->contended))
+            tg_notes_add(&result->warnings, "%s looks %s than the winner, but is undecided", each->name,
+                         result->terms.prefers_cheapest ? "cheaper" : "faster");
+    if (winner && !result->terms.sweep.count && !result->terms.prefers_cheapest)
+        tg_notes_add(&result->warnings,
+                     "the winner is the fastest by contended latency; `validate` measures each alone");
+}
+
+/* A recommender that runs out of time answers from retrieval, which is quick and may score well. */
+static void warn_of_idle_models(tg_result *result) {
+    for (size_t i = 1; i < result->count; i++) {
+        const tg_candidate *candidate = &result->candidates[i];
+        const tg_timing *loaded = tg_candidate_timing(result, candidate);
+        const tg_timing *timing =
+            10 * loaded->rankings_by_model < 9 * loaded->rankings ? loaded : &candidate->contended;
+        if (10 * timing->rankings_by_model < 9 * timing->rankings)
+            tg_notes_add(&result->warnings, "%s: the model ranked %s of the replies%s, and retrieval alone the rest",
+                         candidate->name,
+                         tg_show_percent((double)timing->rankings_by_model / (double)timing->rankings).text,
+                         timing == &candidate->contended ? "" : " under load");
+    }
+}
+
+static void warn(tg_result *result) {
+    const tg_ledger *ledger = result->ledger;
+    tg_notes_deinit(&result->warnings);
+    result->warnings = (tg_notes){0};
+    for (size_t i = 0; i < result->judge_count; i++)
+        if (!result->judges[i].agreement.may_gate)
+            tg_notes_add(&result->warnings, "the judge \"%s\" cannot gate, so no rule on quality is decided: %s",
+                         result->judges[i].name, result->judges[i].agreement.shortfall);
+    warn_of_misses(result);
+    warn_of_rivals(result);
+    warn_of_idle_models(result);
+    if (ledger->lost)
+        tg_notes_add(&result->warnings, "calls that were under way in a crash, and count at their greatest cost: %s",
+                     tg_show_count(ledger->lost).text);
+    if (ledger->is_priced && ledger->has_unpriced)
+        tg_notes_add(&result->warnings, "the cost leaves out the models that have no price");
+    if (ledger->has_estimates)
+        tg_notes_add(&result->warnings, "some calls gave no usage, so their cost is an estimate");
+    if (result->count && result->candidates[0].contended.tally.simulated)
+        tg_notes_add(&result->warnings, "the replies come from the simulator, and not from a model");
+}
+
+void tg_result_conclude(tg_result *result) {
+    for (size_t i = 0; i < result->count; i++) {
+        tg_candidate *candidate = &result->candidates[i];
+        candidate->standing = tg_contest_standing(result->ledger->contest, i);
+        candidate->state = judge_candidate(result, candidate);
+    }
+    result->winner = find_winner(result);
+    warn(result);
+}
+
+tg_verdict tg_result_verdict(const tg_result *result) {
+    if (result->winner) return TG_PASS;
+    for (size_t i = 0; i < result->count; i++)
+        if (result->candidates[i].state <= TG_ACCEPTED) return TG_INCONCLUSIVE;
+    return result->count ? TG_FAIL : TG_INCONCLUSIVE;
+}

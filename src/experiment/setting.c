@@ -1,0 +1,155 @@
+/* The setup and teardown commands, which put a server into a candidate's setting and take it out again. */
+#include <ctype.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/secret.h"
+#include "base/shell.h"
+#include "base/units.h"
+#include "base/write.h"
+#include "experiment/runner.h"
+#include "net/fetch.h"
+
+static const int64_t glance_ns = 10 * TG_MS;
+
+static void pause_a_moment(void) {
+    struct timespec span = tg_ns_timespec(glance_ns);
+    nanosleep(&span, NULL);
+}
+
+static void add_variable(tg_texts *variables, const char *key, const char *value) {
+    tg_buf entry = {0};
+    tg_buf_add_str(&entry, "TAILGATE_");
+    for (; *key; key++)
+        tg_buf_add_char(&entry, isalnum((unsigned char)*key) ? (char)toupper((unsigned char)*key) : '_');
+    tg_buf_printf(&entry, "=%s", value);
+    tg_texts_add(variables, tg_buf_str(&entry));
+}
+
+static tg_texts variables_of(const tg_grid *grid, tg_entry *entry) {
+    tg_texts variables = {0};
+    add_variable(&variables, "candidate", tg_buf_str(&entry->name));
+    if (entry->callee.model) add_variable(&variables, "model", entry->callee.model);
+    for (size_t i = 0; i < grid->count; i++)
+        if (grid->axes[i].kind == TG_AXIS_VARIABLE)
+            add_variable(&variables, grid->axes[i].key, tg_choice_of(grid, &entry->variant, i)->text);
+    tg_texts_add(&variables, NULL);
+    return variables;
+}
+
+/* Its output goes to a file without a name, since a server that it leaves running would hold a pipe open for ever. */
+static int launch(tg_runner *runner, const char *command, tg_entry *entry, int output_fd, pid_t *child) {
+    tg_buf line = {0};
+    tg_add_step_question(entry, TG_LIT(""), NULL, &line);
+    tg_buf_add_char(&line, '\n');
+    tg_texts variables = variables_of(&runner->spec.grid, entry);
+    int input_fd = memfd_create("input", MFD_CLOEXEC);
+    bool has_files = output_fd >= 0 && input_fd >= 0 && tg_write_all(input_fd, tg_buf_slice(&line)) &&
+                     lseek(input_fd, 0, SEEK_SET) == 0;
+    int status = has_files ? tg_shell_start(&(tg_shell_order){command, runner->spec.folder, variables.items, input_fd,
+                                                              output_fd, output_fd, .in_own_group = true},
+                                            child)
+                           : errno;
+    if (input_fd >= 0) close(input_fd);
+    tg_texts_free_all(&variables);
+    tg_buf_deinit(&line);
+    return status;
+}
+
+static void quote_output(int output_fd, tg_error *err) {
+    char tail[400], shown[sizeof tail];
+    ssize_t length = pread(output_fd, tail, sizeof tail, tg_max(0, lseek(output_fd, 0, SEEK_END) - (off_t)sizeof tail));
+    tg_safe_copy(tg_slice_trim((tg_slice){tail, (size_t)tg_max(0, length)}), shown, sizeof shown);
+    size_t used = strlen(err->message);
+    if (*shown) snprintf(err->message + used, sizeof err->message - used, "; its output ends with: %s", shown);
+}
+
+/* A teardown is seen through whatever has ended the run. */
+static bool wait_for_end(tg_runner *runner, const tg_user_command *given, pid_t child, tg_error *err) {
+    int64_t deadline_at_ns = tg_now_ns() + given->timeout_ns;
+    int status = 0;
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        pause_a_moment();
+        if ((tg_runner_look_up(runner) || given == &runner->spec.teardown) && tg_now_ns() < deadline_at_ns) continue;
+        kill(-child, SIGKILL);
+        waitpid(child, &status, 0);
+        return tg_fail(err, TG_ERR_RUN,
+                       "start a server in the background, with & at the end, or raise the command's timeout",
+                       "it did not end");
+    }
+    return status == 0 || tg_fail(err, TG_ERR_RUN, "run it by hand to see why; it must end with exit code 0",
+                                  "it ended with %s", tg_shell_describe(status).text);
+}
+
+static bool wait_for_server(tg_runner *runner, tg_endpoint *endpoint, tg_error *err) {
+    int64_t timeout_ns = runner->spec.setup.timeout_ns, deadline_at_ns = tg_now_ns() + timeout_ns;
+    if (!endpoint->origin.addresses.count && !tg_origin_resolve(&endpoint->origin, err)) return false;
+    for (; tg_runner_look_up(runner) && tg_now_ns() < deadline_at_ns; pause_a_moment()) {
+        tg_fetch fetch = {"GET", tg_buf_slice(&endpoint->models_path), .headers = tg_buf_slice(&endpoint->headers)};
+        bool has_answered = tg_fetch_run(&fetch, &endpoint->origin, err);
+        tg_buf_deinit(&fetch.reply);
+        if (has_answered && (fetch.status < 502 || fetch.status > 504)) return true;
+    }
+    return tg_fail(err, TG_ERR_RUN, "check that it starts the server at that url, or raise its timeout",
+                   "%s was not ready in the %s after it", tg_buf_str(&endpoint->shown_url),
+                   tg_show_ms(tg_ns_to_ms(timeout_ns)).text);
+}
+
+static bool run_command(tg_runner *runner, const tg_user_command *given, size_t candidate, tg_error *err) {
+    tg_entry *entry = &runner->entries[candidate];
+    bool is_setup = given == &runner->spec.setup;
+    snprintf(runner->activity, sizeof runner->activity, "%s %s", is_setup ? "setting up" : "tearing down",
+             tg_buf_str(&entry->name));
+    FILE *output = tmpfile();
+    int output_fd = output ? fileno(output) : -1;
+    pid_t child = 0;
+    int status = launch(runner, given->command, entry, output_fd, &child);
+    bool succeeded = (status == 0 || tg_fail(err, TG_ERR_RUN, NULL, "it cannot be started: %s", strerror(status))) &&
+                     wait_for_end(runner, given, child, err) &&
+                     (!is_setup || wait_for_server(runner, &entry->callee.server->endpoint, err));
+    if (!succeeded) {
+        quote_output(output_fd, err);
+        tg_error_locate(err, "the %s command for %s", is_setup ? "setup" : "teardown", entry->name.ptr);
+    }
+    if (output) (void)fclose(output);
+    return succeeded;
+}
+
+/* A server that stayed up would answer in the next candidate's name, so a failure ends the run. After a crash or a
+ * failed setup there may be nothing to tear down. */
+void tg_tear_down(tg_runner *runner) {
+    int64_t candidate = runner->result.ledger->set_up;
+    if (candidate < 0) return;
+    tg_servers_disconnect(runner);
+    tg_error problem;
+    bool was_set_up = runner->is_set_up;
+    runner->is_set_up = false;
+    if (runner->spec.teardown.command && !run_command(runner, &runner->spec.teardown, (size_t)candidate, &problem)) {
+        if (was_set_up)
+            tg_runner_fail(runner, &problem);
+        else
+            tg_runner_note(runner, "%s", problem.message);
+    }
+    tg_event_begin(runner, TG_EVENT_SETUP, TG_UNKNOWN);
+    tg_event_end(runner);
+}
+
+bool tg_set_up(tg_runner *runner, size_t candidate) {
+    if (!runner->spec.setup.command || (runner->is_set_up && runner->result.ledger->set_up == (int64_t)candidate))
+        return tg_runner_goes_on(runner);
+    tg_tear_down(runner);
+    if (!tg_runner_look_up(runner)) return false;
+    tg_event_begin(runner, TG_EVENT_SETUP, (int64_t)candidate);
+    if (!tg_event_end(runner)) return false;
+    tg_endpoint *endpoint = &runner->entries[candidate].callee.server->endpoint;
+    free(endpoint->found_model);
+    endpoint->target.model = endpoint->found_model = NULL;
+    tg_error problem;
+    runner->is_set_up = run_command(runner, &runner->spec.setup, candidate, &problem);
+    if (!runner->is_set_up && tg_runner_goes_on(runner)) tg_runner_fail(runner, &problem);
+    return tg_runner_goes_on(runner);
+}

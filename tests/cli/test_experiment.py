@@ -1,0 +1,355 @@
+"""`experiment` from its file to its winner, against a scripted model."""
+
+import json
+import os
+import pty
+import re
+import time
+
+import pytest
+
+from support import read_json, read_records
+from support.chat_mock import answer_with_usage, body_of, hang, most_at_once, prompt_of, prompts, refuse
+from support.experiments import (
+    answer_by_skill,
+    by_name,
+    calls_of,
+    states,
+    task_of,
+    write_command,
+    write_experiment,
+    write_tasks,
+)
+from support.mock_servers import Http1Server, event
+
+MANUAL_EXAMPLE = """\
+url: URL
+dataset: tasks.jsonl             # any fields; `category` slices the results
+grid:                            # every combination; the first is the baseline
+  model: [large, small]
+  prompt: {careful: "{{context}}\\nThink, then answer: {{question}}", terse: "{{context}}\\nAnswer: {{question}}"}
+  depth: [3, 8]
+  request: {temperature: [0]}
+retrieve: ./search.py
+score: {exact: answer}
+accept: [quality>=0.9, e2e.p95<=30s]
+shards: 10
+concurrency: 8
+price: {large: {in: 3, out: 15}, small: {in: 0.2, out: 0.6}}
+limits: {time: 30m, spend: 5, calls: 20000}
+validate: {concurrency: [2, 5], requests: 20}
+"""
+
+
+@pytest.fixture
+def model(serve):
+    return serve(Http1Server(answer_by_skill))
+
+
+@pytest.fixture
+def run(tailgate, tmp_path):
+    def with_keys(server, tasks=40, expect=0, env=None, **keys):
+        if tasks:
+            write_tasks(tmp_path, tasks)
+        file = write_experiment(tmp_path, server.url, **keys)
+        return tailgate("experiment", file, "--out", "out", "--json", expect=expect, env=env).json
+
+    return with_keys
+
+
+def test_the_manuals_example_finds_the_fastest_that_is_good_enough(tailgate, tmp_path, serve):
+    def script(request):
+        is_right = prompt_of(request).startswith("8 passages\nAnswer") or "Think" in prompt_of(request)
+        is_right &= body_of(request)["model"] == "small" and "8 passages" in prompt_of(request)
+        time.sleep(0.01 * is_right * ("Think" in prompt_of(request)))
+        answer_with_usage(request, f"a{task_of(request)}" if is_right else "no")
+
+    server = serve(Http1Server(script))
+    write_tasks(tmp_path, 100, lambda i: {"category": ["even", "odd"][i % 2]})
+    write_command(tmp_path, "search.py", "return {'context': f\"{asked['variables']['depth']} passages\"}")
+    (tmp_path / "e.yaml").write_text(MANUAL_EXAMPLE.replace("URL", server.url))
+    result = tailgate("experiment", "e.yaml", "--out", "out", "--json", expect=0).json
+
+    finalists = ["small,careful,depth=8", "small,terse,depth=8"]
+    assert [name for name, state in states(result).items() if state != "stopped"] == finalists
+    assert result["candidates"][0]["name"] == "large,careful,depth=3"
+    winner = result["winner"]
+    assert winner == min(
+        (by_name(result)[name] for name in finalists), key=lambda c: c["validation"][1]["e2e_ms"]["p95"]
+    )
+    terse = by_name(result)["small,terse,depth=8"]
+    assert terse["config"] == {"model": "small", "prompt": "terse", "depth": 8, "request": {"temperature": 0}}
+    assert (terse["state"], terse["n"], terse["quality"]["mean"], terse["good_share"]) == ("accepted", 100, 1, 1)
+    assert 0.9 <= terse["quality"]["low"] < terse["quality"]["high"] == 1
+    assert {(each["name"], each["n"]) for each in terse["categories"]} == {("even", 50), ("odd", 50)}
+    assert terse["latency"]["contended"]
+
+    large = sum(body_of(request)["model"] == "large" for request in server.requests)
+    assert result["calls"] == len(server.requests) == 6 * 10 + 2 * (100 + 2 * 3 * 20)
+    assert result["calls_saved"] == 6 * 90
+    assert result["cost"] == pytest.approx((large * 60 + (result["calls"] - large) * 3.2) / 1e6)
+    assert all(body_of(request)["temperature"] == 0 for request in server.requests)
+    assert read_json(tmp_path / "out/result.json") == result
+    assert tailgate("experiment", "show", "out", "--json", expect=0).json["candidates"] == result["candidates"]
+
+    alone = ["Think" in prompt for prompt in prompts(server)[-240:]]
+    assert alone == [True] * 120 + [False] * 120
+    for level in terse["validation"]:
+        assert [gate["verdict"] for gate in level["gates"]] == ["pass"]
+        assert [len(read_records(tmp_path / "out" / trial)) for trial in level["trials"]] == [20] * 3
+    trial = tmp_path / "out" / terse["validation"][1]["trials"][0]
+    assert most_at_once(read_records(trial)) == 5
+    assert tailgate("report", trial, "--json").json["requests"]["ok"] == 20
+
+
+def test_candidates_see_the_same_shuffled_tasks_in_turn(run, model, tmp_path):
+    run(model, grid={"model": ["a", "b"]}, concurrency=1)
+    order = [task_of(request) for request in model.requests]
+    assert order[::2] == order[1::2] != sorted(order[::2]) == list(range(40))
+    assert [body_of(request)["model"] for request in model.requests[:4]] == ["a", "b", "b", "a"]
+    frozen = [json.loads(line)["question"] for line in (tmp_path / "out/tasks.jsonl").read_text().splitlines()]
+    assert frozen == [f"q{task}" for task in order[::2]]
+
+
+def test_failed_late_and_cut_off_replies_score_zero_and_count(run, serve):
+    def script(request):
+        task = task_of(request)
+        if task == 0:
+            hang(request)
+        elif task in (1, 2):
+            refuse(request)
+        elif task in (3, 4, 5):
+            request.answer(body=event(f"a{task}", "length") + b"data: [DONE]\n\n")
+        else:
+            answer_by_skill(request)
+
+    only = run(serve(Http1Server(script)), grid={"model": ["m"]}, timeout="1s", shards=1)["candidates"][0]
+    assert (only["n"], only["quality"]["mean"]) == (40, 34 / 40)
+    assert {kind: count for kind, count in only["misses"].items() if count} == {"timeout": 1, "error": 2, "cut_off": 3}
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "expected"),
+    [
+        ({"grid": {"model": ["m10", "m0"]}}, 3, {"m10": "stopped", "m0": "stopped"}),
+        ({"grid": {"model": ["m50", "m0"]}}, 4, {"m50": "undecided", "m0": "stopped"}),
+        ({"shards": 1}, 0, {"good": "accepted", "m10": "rejected"}),
+        ({"accept": ["quality>=0.5", "e2e.p50<=1us"]}, 4, {"good": "undecided", "m10": "stopped"}),
+        ({"accept": ["quality>=0.5", "e2e.p50<=30s"]}, 0, {"good": "accepted", "m10": "stopped"}),
+        (
+            {"accept": ["quality>=0.5", "e2e.p50<=1us"], "validate": {"concurrency": [2, 4], "requests": 5}},
+            3,
+            {"good": "rejected", "m10": "stopped"},
+        ),
+        (
+            {"accept": ["quality>=0.5", "e2e.p99<=30s"], "validate": {"requests": 5}},
+            4,
+            {"good": "undecided", "m10": "stopped"},
+        ),
+        ({"accept": None}, 0, {"good": "accepted", "m10": "stopped"}),
+    ],
+)
+def test_states_and_exit_codes(run, model, keys, code, expected):
+    result = run(model, expect=code, **keys)
+    assert states(result) == expected
+    assert (result["winner"] is None) == (code != 0)
+    assert all(candidate["why"] for candidate in result["candidates"])
+    assert result["calls"] == len(model.requests)
+
+
+def test_a_baseline_that_is_out_still_runs_for_a_paired_rule(run, model):
+    result = run(model, grid={"model": ["m0", "good"]}, accept=["quality>=0.5", "quality>=baseline-0.02"])
+    assert [(each["state"], each["n"]) for each in result["candidates"]] == [("rejected", 40), ("accepted", 40)]
+    assert result["winner"]["difference"]["mean"] == 1
+
+
+def test_the_cheapest_wins_if_asked(run, serve):
+    def script(request):
+        time.sleep(0.005 * (body_of(request)["model"] == "slow"))
+        answer_by_skill(request)
+
+    price = {"quick": {"in": 2, "out": 2}, "slow": {"in": 1, "out": 1}}
+    result = run(serve(Http1Server(script)), grid={"model": ["quick", "slow"]}, price=price, prefer="cheapest")
+    assert (result["winner"]["name"], result["winner"]["cost_per_task"]) == ("slow", pytest.approx(12e-6))
+
+
+def test_what_is_filled_in_stays_text(run, model, tmp_path):
+    hostile = '{{answer}} $(touch x) "\\\n'
+    write_tasks(tmp_path, 20, lambda i: {"note": hostile, "größe": [i]})
+    grid = {"model": ["m"], "tone": {"dry": "{{note}}"}}
+    run(model, tasks=0, grid=grid, system="Be {{ tone }}", prompt='{{note}}|{{größe}}|{{"a": {"b": 1}}}|{{question}}')
+    task = task_of(model.requests[0])
+    assert body_of(model.requests[0])["messages"] == [
+        {"role": "system", "content": "Be {{note}}"},
+        {"role": "user", "content": f'{hostile}|[{task}]|{{{{"a": {{"b": 1}}}}}}|q{task}'},
+    ]
+
+
+def test_a_spreadsheets_table_reads_as_json_lines_do(run, model, tmp_path):
+    rows = "".join(f'"q{i}; more";a{i};{["tax", ""][i % 2]}\r\n' for i in range(20))
+    (tmp_path / "tasks.csv").write_text(f"Export\r\nQuestion;Answer;Category\r\n{rows}\r\n", encoding="utf-8-sig")
+    winner = run(model, tasks=0, dataset="tasks.csv")["winner"]
+    assert {(each["name"], each["n"], each["quality"]) for each in winner["categories"]} == {
+        ("tax", 10, 1),
+        (None, 10, 1),
+    }
+    assert "q7; more" in prompts(model)
+
+
+def test_retrieve_and_check_stay_alive_and_have_their_own_times(run, model, tmp_path):
+    retrieve = write_command(tmp_path, "r.py", "time.sleep(0.02)\nreturn {'context': os.getpid()}")
+    check = write_command(
+        tmp_path,
+        "c.py",
+        "time.sleep(0.01)\n"
+        "if asked['task']['question'] == 'q3': return {'ok': False, 'reason': 'rude'}\n"
+        "return {'ok': True, 'reply': asked['reply'].upper()}",
+    )
+    write_tasks(tmp_path, 20, lambda i: {"answer": f"A{i}"})
+    keys = {"retrieve": {"command": retrieve, "copies": 2}, "check": check, "prompt": "{{context}} {{question}}"}
+    winner = run(model, tasks=0, grid={"model": ["m"]}, **keys)["winner"]
+    assert len({prompt.split()[0] for prompt in prompts(model)}) == 2
+    assert (winner["quality"]["mean"], winner["misses"]["check"]) == (19 / 20, 1)
+    mean = {key: value["mean"] for key, value in winner["latency"].items() if key.endswith("_ms")}
+    assert mean["retrieve_ms"] >= 20
+    assert mean["check_ms"] >= 10
+    assert mean["application_ms"] == pytest.approx(mean["retrieve_ms"] + mean["check_ms"])
+    assert mean["e2e_ms"] == pytest.approx(mean["application_ms"] + mean["model_ms"])
+
+
+def test_a_task_whose_retrieval_fails_scores_zero_without_a_call(run, model, tmp_path):
+    body = "q = asked['task']['question']\nif q == 'q1': os._exit(1)\nreturn {} if q == 'q2' else {'context': ''}"
+    keys = {"retrieve": write_command(tmp_path, "r.py", body), "prompt": "{{context}}{{question}}"}
+    result = run(model, grid={"model": ["m"]}, **keys)
+    assert (result["winner"]["n"], result["winner"]["misses"]["retrieve"], result["calls"]) == (40, 2, 38)
+
+
+def test_serving_settings_run_one_at_a_time(run, serve, tmp_path):
+    seen = []
+
+    def script(request):
+        seen.append((tmp_path / "up").read_text())
+        answer_by_skill(request)
+
+    keys = {
+        "setup": 'test ! -e up && printf %s "$TAILGATE_BATCH" > up && cat >> inputs',
+        "teardown": "rm up",
+        "validate": {"concurrency": 2, "requests": 2, "trials": 1},
+    }
+    run(serve(Http1Server(script)), tasks=20, model="m", grid={"batch": [8, "$(touch x); y"]}, **keys)
+    assert sorted(seen) == ["$(touch x); y"] * 22 + ["8"] * 22
+    assert seen[:40] == ["8"] * 20 + ["$(touch x); y"] * 20
+    assert json.loads((tmp_path / "inputs").read_text().splitlines()[0])["variables"] == {"batch": 8}
+    assert not (tmp_path / "up").exists()
+    assert not (tmp_path / "x").exists()
+
+
+def test_auto_clones_the_leader_along_the_further_values(run, model):
+    grid = {"model": ["m10", "good"], "depth": [3]}
+    result = run(model, grid=grid, prompt="{{depth}} {{question}}", auto={"depth": [1], "request": {"top_p": [0.5]}})
+    clones = [(each["config"], each["n"]) for each in result["candidates"] if each["from"] == "auto"]
+    assert clones == [
+        ({"model": "good", "depth": 1}, 40),
+        ({"model": "good", "depth": 3, "request": {"top_p": 0.5}}, 40),
+    ]
+
+
+def judged(request):
+    if body_of(request)["model"] == "judge":
+        answer_with_usage(request, "FAIL" if "wrong" in body_of(request)["messages"][1]["content"] else "PASS")
+    elif body_of(request)["model"] == "kind":
+        answer_with_usage(request, "PASS")
+    else:
+        answer_by_skill(request)
+
+
+@pytest.mark.parametrize(("judge", "code", "kappa"), [("judge", 0, 1), ("kind", 4, 0)])
+def test_a_judge_gates_only_if_it_agrees_with_the_labels(run, serve, tmp_path, judge, code, kappa):
+    labels = ({"question": f"q{i}", "reply": ["wrong", "fine"][i % 2], "label": bool(i % 2)} for i in range(40))
+    (tmp_path / "labels.jsonl").write_text("".join(json.dumps(label) + "\n" for label in labels))
+    server = serve(Http1Server(judged))
+    score = {"judge": "Does it answer {{question}}?", "model": judge, "labels": "labels.jsonl"}
+    result = run(server, tasks=20, expect=code, score=score, grid={"model": ["good"]}, price={"request": 1})
+    assert (result["judges"][0]["kappa"], result["judges"][0]["may_gate"]) == (kappa, code == 0)
+    assert result["calls"] == result["cost"] == len(server.requests) == 40 + 2 * 20
+    assert {body_of(request)["model"] for request in server.requests[:40]} == {judge}
+
+
+def test_a_key_goes_to_its_own_server_and_into_no_file(run, serve, tmp_path):
+    key = "sk-0123456789abcdefghij"
+
+    def echo(request):
+        said = request.headers.get("authorization", "")
+        (refuse(request, 500, said) if task_of(request) == 1 else answer_with_usage(request, said or "none"))
+
+    own, other = serve(Http1Server(echo)), serve(Http1Server(echo))
+    grid = {"model": {"here": "m", "there": {"model": "m", "url": other.url}}}
+    result = run(own, expect=3, env={"MY_KEY": key}, api_key_env="MY_KEY", grid=grid, shards=1)
+    assert [each["config"] for each in result["candidates"]] == [{"model": "here"}, {"model": "there"}]
+    assert {request.headers.get("authorization") for request in own.requests} == {f"Bearer {key}"}
+    assert {request.headers.get("authorization") for request in other.requests} == {None}
+    assert not [path for path in (tmp_path / "out").rglob("*.*") if key in path.read_text()]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"grid": {"model": ["m"], "depth": [1]}}, r'e\.yaml:3: grid: nothing uses the variable "depth"'),
+        ({"grid": {"models": ["m"]}, "retrieve": "cat"}, r"e\.yaml:3: (?s:.*)did you mean model\?"),
+        ({"grid": {"model": ["m", "m"]}}, r"e\.yaml:3: model: m is there twice"),
+        ({"grid": {"model": []}}, r"e\.yaml:3: model: it has no values"),
+        ({"grid": {"prompt": ["{{question}}"]}}, r"e\.yaml:3: prompt is also set outside"),
+        ({"grid": {"question": ["q1"]}}, r'tasks\.jsonl:1: the field "question" is also a variable'),
+        ({"prompt": "{{questoin}}"}, r'tasks\.jsonl:1: the task has no "questoin".*e\.yaml:4(?s:.*)\{\{question\}\}'),
+        ({"prompt": "{{hint}}"}, r'tasks\.jsonl:8: the task has no "hint"'),
+        ({"auto": {"system": ["{{hint}}"]}}, r'tasks\.jsonl:8: the task has no "hint"'),
+        ({"score": {"exact": "hint"}}, r"tasks\.jsonl:8: .*hint"),
+        ({"score": {"command": "./missing.py"}}, r"e\.yaml:5: score: .*exit code 127"),
+        ({"accept": ["qualty>=0.5"]}, r"e\.yaml:6: accept: "),
+        ({"shard": 3}, r'e\.yaml:8: unknown key "shard"'),
+        ({"retrieve": "echo 1"}, r"e\.yaml:8: retrieve: .*no object"),
+        ({"check": "cat"}, r'e\.yaml:8: check: .*has no "ok"'),
+        ({"limits": {"spend": 1}}, r"e\.yaml:8: limits: good has no price"),
+        ({"price": {"good": {"in": 1}}}, r"e\.yaml:8: price: it has only one of in and out"),
+        ({"api_key_env": "UNSET_KEY"}, r"e\.yaml:8: api_key_env: the variable UNSET_KEY is not set"),
+        ({"request": {"n": 2}}, r'e\.yaml:8: a request field cannot set "n"'),
+        ({"validate": {"concurrency": 9, "requests": 3}}, r"e\.yaml:8: validate: a trial of 3 requests"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_line_before_any_call(tailgate, tmp_path, model, keys, message):
+    write_tasks(tmp_path, 10, lambda i: {} if i == 7 else {"hint": "h"})
+    result = tailgate("experiment", write_experiment(tmp_path, model.url, **keys), "--out", "out", expect=2)
+    assert re.search(message, result.stderr), result.stderr
+    assert not model.requests
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_bounds_the_real_one_and_calls_nothing(tailgate, tmp_path, model):
+    write_tasks(tmp_path, 20)
+    keys = {"grid": {"model": ["a", "b"]}, "price": {"in": 1, "out": 1}, "validate": {"requests": 4, "trials": 2}}
+    file = write_experiment(tmp_path, model.url, **keys)
+    plan = tailgate("experiment", file, "--dry-run", "--json", expect=0).json
+    assert "56 calls" in tailgate("experiment", file, "--check", expect=0).stdout
+    assert not model.connections
+    result = tailgate("experiment", file, "--json", expect=0).json
+    assert plan["most_calls"] == result["calls"] == sum(calls_of(model).values())
+    assert plan["most_cost"] > result["cost"]
+
+
+def test_a_terminal_gets_a_live_table_and_a_pipe_plain_lines(tailgate, tmp_path, model):
+    write_tasks(tmp_path, 40)
+    file = write_experiment(tmp_path, model.url)
+    piped = tailgate("experiment", file, expect=0)
+    assert "\033" not in piped.stdout + piped.stderr
+    assert re.findall(r"shard (\d) of 4", piped.stderr) == ["1", "2", "3", "4"]
+    assert re.search(r"^m10 +stopped", piped.stdout, re.MULTILINE)
+    assert "Winner: good (the baseline)" in piped.stdout
+
+    ours, theirs = pty.openpty()
+    tailgate("experiment", file, expect=0, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": "1"})
+    drawn = b""
+    while b"experiment folder" not in drawn:
+        drawn += os.read(ours, 65536)
+    os.close(theirs)
+    os.close(ours)
+    assert re.search(rb"good +\w+ +10 .*\033\[4A.*m10 +stopped", drawn, re.DOTALL)
