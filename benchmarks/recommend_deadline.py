@@ -43,7 +43,7 @@ def write_shop(rig: Rig, folder: Path, seed: int) -> None:
 
 
 def times_ms(rig: Rig, folder: Path, model_port: int, *load: object) -> list[float]:
-    """By the caller's clock. Fails unless each reply was a ranking."""
+    """By the caller's clock. Fails unless each reply was a ranking; the tests check what the rankings hold."""
     config = {
         "listen": "127.0.0.1:0",
         "upstreams": {"model": f"http://127.0.0.1:{model_port}/v1"},

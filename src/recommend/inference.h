@@ -27,7 +27,7 @@ typedef struct {
     bool has_reasons;
     size_t shown;
     tg_call_plan plan;
-    bool deadline_is_usual; /* the caller did not shorten it */
+    bool deadline_is_usual; /* as in tg_job_call */
     tg_inference_cb *on_done;
     void *user;
 } tg_inference_order;

@@ -18,6 +18,7 @@ typedef struct {
     tg_retriever *retriever;
     tg_client embedder;    /* its pool is NULL without one */
     tg_pgvector *database; /* or NULL */
+    tg_error no_database;  /* why, if the index needs one */
     tg_crowding crowding;
     tg_buf ranking, reply; /* scratch */
 } counter;
@@ -136,7 +137,7 @@ static void on_inferred(void *user, const tg_inference_result *result) {
     if (result->opinion.count)
         serve_model(self, result);
     else if (result->format_refused && left_ns >= shortest_call_ns)
-        ask(self, (tg_call_plan){.time_ns = left_ns, .patience_ns = left_ns}, TG_INFER);
+        ask(self, (tg_call_plan){.at_ns = self->step_at_ns, .time_ns = left_ns, .patience_ns = left_ns}, TG_INFER);
     else
         serve_retrieval(self,
                         result->timed_out     ? "deadline"
@@ -167,6 +168,11 @@ static bool wants_reasons(const task *self) {
     return self->request.explain && self->at->shared->settings.mode == TG_MODE_JSON;
 }
 
+/* Neither an impatient caller nor our own lateness is the upstream's fault. */
+static bool is_fair_to_blame(const task *self, tg_call_plan plan) {
+    return self->deadline_is_usual && plan.patience_ns >= self->at->shared->settings.deadline_ns / 2;
+}
+
 /* `step` is the one whose time the assembling counts as. */
 static void ask(task *self, tg_call_plan plan, tg_pipeline_step step) {
     tg_buf body = {0};
@@ -175,7 +181,7 @@ static void ask(task *self, tg_call_plan plan, tg_pipeline_step step) {
                                 .format = (tg_json_format)self->rung->format,
                                 .has_reasons = wants_reasons(self),
                                 .plan = plan,
-                                .deadline_is_usual = self->deadline_is_usual,
+                                .deadline_is_usual = is_fair_to_blame(self, plan),
                                 .on_done = on_inferred,
                                 .user = self};
     order.shown = assemble(self, order.format, &body);
@@ -248,6 +254,10 @@ static void on_searched(void *user, const tg_scored_item *found, size_t count, c
 
 static void search_database(task *self) {
     const tg_shopper *shopper = &self->request.shopper;
+    if (self->at->no_database.kind) {
+        on_searched(self, NULL, 0, self->at->no_database.message);
+        return;
+    }
     tg_scored_item seeds[TG_MOST_SEEDS];
     size_t seed_count = self->at->database && !shopper->vector ? tg_shopper_seeds(shopper, seeds) : 0;
     if (!self->at->database || (!shopper->vector && !seed_count)) {
@@ -335,8 +345,7 @@ static void *open_counter(void *shared, tg_loop *loop) {
     at->retriever = tg_retriever_new();
     if (at->shared->embedder.dialect) tg_client_init(&at->embedder, loop, &at->shared->embedder);
     tg_slice link = tg_index_embedding_of(at->shared->index)->pgvector_link;
-    tg_error checked_at_load;
-    if (link.len) at->database = tg_pgvector_new(loop, at->shared->settings.pgvector, link, &checked_at_load);
+    if (link.len) at->database = tg_pgvector_new(loop, at->shared->settings.pgvector, link, &at->no_database);
     return at;
 }
 

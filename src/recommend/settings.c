@@ -197,7 +197,11 @@ bool tg_recommend_settings_read(tg_recommend_settings *settings, tg_config_reade
     tg_keys_set_initial(reader, keys, settings);
     tg_keys_set_initial(reader, cascade_keys, settings);
     if (!tg_keys_read(reader, keys, "recommend", node, settings)) return false;
-    for (; overrides && overrides->key; overrides++)
+    for (; overrides && overrides->key; overrides++) {
         if (!apply(settings, reader, overrides)) return false;
+        if (strcmp(overrides->key, "route") != 0 || settings->route.route) continue;
+        settings->cascade.tier.count = 0;
+        settings->cascade.full_history.route = NULL;
+    }
     return check(settings, reader->err) || tg_keys_blame(reader, node, "recommend");
 }

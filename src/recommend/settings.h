@@ -59,7 +59,7 @@ typedef struct {
     const char *embed_url, *embed_model, *embed_key_env, *pgvector; /* each may be NULL */
 } tg_recommend_settings;
 
-/* A scalar key's value that wins over the file's. */
+/* A scalar key's value that wins over the file's. A route of none also turns the cascade off. */
 typedef struct {
     const char *key, *value;
 } tg_override;

@@ -43,7 +43,8 @@ static bool probe_is_due(const tg_forecast *forecast, int64_t now_ns) {
 }
 
 tg_call_plan tg_forecast_plan(tg_forecast *forecast, int64_t time_ns, int64_t now_ns) {
-    tg_call_plan plan = {.probes = is_hopeless(forecast, time_ns), .time_ns = time_ns, .patience_ns = time_ns};
+    tg_call_plan plan = {
+        .probes = is_hopeless(forecast, time_ns), .at_ns = now_ns, .time_ns = time_ns, .patience_ns = time_ns};
     if (plan.probes && !probe_is_due(forecast, now_ns)) {
         forecast->skipped++;
         return (tg_call_plan){.skips = true};
@@ -58,13 +59,22 @@ tg_call_plan tg_forecast_plan(tg_forecast *forecast, int64_t time_ns, int64_t no
     return plan;
 }
 
+static size_t oldest_call(const tg_forecast *forecast) {
+    size_t oldest = 0;
+    for (size_t i = 1; i < forecast->count; i++)
+        if (forecast->calls[i].start_at_ns < forecast->calls[oldest].start_at_ns) oldest = i;
+    return oldest;
+}
+
 void tg_forecast_note(tg_forecast *forecast, const tg_call_plan *plan, int64_t wait_ns, bool answered) {
     if (plan->probes && answered && wait_ns <= plan->time_ns) {
-        forecast->count = forecast->next = 0;
+        forecast->count = 0;
         forecast->probes = 0;
     }
-    forecast->calls[forecast->next].wait_ns = wait_ns;
-    forecast->calls[forecast->next].answered = answered;
-    forecast->next = (forecast->next + 1) % TG_FORECAST_CALLS;
-    forecast->count += forecast->count < TG_FORECAST_CALLS;
+    bool is_full = forecast->count == TG_FORECAST_CALLS;
+    size_t place = is_full ? oldest_call(forecast) : forecast->count++;
+    if (is_full && forecast->calls[place].start_at_ns > plan->at_ns) return;
+    forecast->calls[place].start_at_ns = plan->at_ns;
+    forecast->calls[place].wait_ns = wait_ns;
+    forecast->calls[place].answered = answered;
 }

@@ -18,13 +18,14 @@ int64_t tg_margin_ns(const tg_crowding *crowding, int64_t deadline_ns, int64_t s
 
 enum { TG_FORECAST_CALLS = 20 };
 
-/* The latest calls of one kind on one route. A zeroed one knows nothing. */
+/* Of one route's finished calls of one kind, those that began last. A zeroed one knows nothing. The last to end would
+ * mislead: after a burst, they are the few that hung. */
 typedef struct {
     struct {
-        int64_t wait_ns;
+        int64_t start_at_ns, wait_ns;
         bool answered; /* if not, it would have taken longer */
     } calls[TG_FORECAST_CALLS];
-    size_t count, next;
+    size_t count;
     int64_t called_at_ns;
     int64_t skipped; /* since then */
     int64_t probes;  /* since one was answered in time */
@@ -33,6 +34,7 @@ typedef struct {
 
 typedef struct {
     bool skips, probes;
+    int64_t at_ns;
     int64_t time_ns;     /* that the request has for it */
     int64_t patience_ns; /* how long the call may run; more than that only for an occasional probe */
 } tg_call_plan;

@@ -73,12 +73,15 @@ static void tokens(const tg_tally *tally, tg_buf *out) {
                  {tally->tokens.cached, "cached"},
                  {tally->tokens.output, "out"},
                  {tally->tokens.reasoning, "reasoning"}};
+    /* In a gateway's log a recommendation has no tokens: its model call, a record of its own, has them. */
+    int64_t without = tg_min(tally->served.total, tally->token_sources[TG_TOKENS_UNKNOWN]);
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         if (kinds[i].total > 0)
             tg_buf_printf(out, "%s%s %s", out->len ? ", " : "",
-                          tg_show_number((double)kinds[i].total / (double)tally->outcomes[TG_OK]).text, kinds[i].name);
+                          tg_show_number((double)kinds[i].total / (double)(tally->outcomes[TG_OK] - without)).text,
+                          kinds[i].name);
     if (out->len)
-        tg_buf_printf(out, " per ok request, %s",
+        tg_buf_printf(out, " per ok %s, %s", without ? "model call" : "request",
                       tg_tally_token_source(tally) == TG_TOKENS_ESTIMATED ? "estimated" : "by the server's count");
 }
 

@@ -89,8 +89,21 @@ static void results_cached(const tg_tally *tally, const tg_manifest *manifest, t
                   count(served->by[TG_SERVED_CACHE]).text, count(served->total).text);
 }
 
+static void mixed_records(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
+    if (!manifest->is_log || !tally->served.total || tally->served.total == tally->outcomes[TG_OK]) return;
+    tg_buf_add_str(message, "The log holds recommendations and model calls, theirs included, so the totals count both. "
+                            "Read each apart with --by route.");
+}
+
 const tg_warning_check tg_workload_checks[] = {
-    {"model_unused", model_unused},   {"results_cached", results_cached},       {"cost_limit", cost_limit},
-    {"input_length", input_length},   {"prompt_reuse", prompt_reuse},           {"cache_miss", cache_miss},
-    {"cache_unknown", cache_unknown}, {"cold_start_failed", cold_start_failed}, {0},
+    {"mixed_records", mixed_records},
+    {"model_unused", model_unused},
+    {"results_cached", results_cached},
+    {"cost_limit", cost_limit},
+    {"input_length", input_length},
+    {"prompt_reuse", prompt_reuse},
+    {"cache_miss", cache_miss},
+    {"cache_unknown", cache_unknown},
+    {"cold_start_failed", cold_start_failed},
+    {0},
 };

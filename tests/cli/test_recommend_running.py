@@ -46,12 +46,17 @@ def test_every_reply_is_valid_whatever_the_model_does(shop, upstream, script):
 )
 def test_at_the_deadline_the_call_is_cancelled_and_a_finished_ranking_is_used(shop, upstream, said, served_by):
     model = Hanging(event(said) if said else b"")
-    served = shop(upstream(model), top={"log": "log"}, deadline="600ms")
-    answer = served.ask()
+    served = shop(upstream(model), top={"log": "log"}, deadline="400ms")
+
+    def heard_in_time():
+        answer = served.ask()
+        return answer if model.reached.is_set() and (not said or "repairs" in answer) else None
+
+    answer = wait_for(heard_in_time, "the model to begin before a deadline")
     assert (answer["served_by"], answer.get("why", "deadline")) == (served_by, "deadline")
     assert answer.get("repairs", {}).get("cut_short", False) == bool(said)
     assert model.closed.wait(30)
-    request, call = served.gateway.records()
+    request, call = served.gateway.records()[-2:]
     assert (request["route"], request["served_by"], request["outcome"]) == ("recommend", served_by, "ok")
     assert (call["route"], call["outcome"]) == ("ranker", "cancelled" if served_by == "llm" else "timeout")
 
@@ -186,6 +191,15 @@ def test_bench_loads_it_and_a_gate_notices_a_model_that_never_serves(tailgate, t
     assert "not used: id, relevant" in shown.stderr
     assert "Ranked by the model" in (tmp_path / "bad/report.html").read_text()
     assert tailgate("report", "bad", "--json").json["recommend"]["why"] == {"no_ranking": 60}
+
+
+def test_a_logs_report_keeps_recommendations_out_of_the_tokens_for_each_call(tailgate, shop, sim):
+    served = shop(sim("--ttft", "1ms", "--itl", 0), top={"log": "log"})
+    served.ask()
+    tokens = served.gateway.records()[1]["output_tokens"]
+    report = tailgate("report", "log", expect=0)
+    assert f"{tokens:.1f} out per ok model call" in report.stdout
+    assert "--by route" in report.stderr
 
 
 def test_bench_refuses_a_file_without_sessions(tailgate, tmp_path):

@@ -196,6 +196,17 @@ TEST(short_deadlines_are_skipped_by_what_long_ones_measured_and_do_not_shut_thos
     assert_int_equal(model.served, 10);
 }
 
+TEST(the_few_calls_of_a_burst_that_hang_and_so_end_last_skip_nothing) {
+    tg_forecast forecast = {0};
+    tg_call_plan plans[200];
+    for (int i = 0; i < 200; i++) plans[i] = tg_forecast_plan(&forecast, 280 * TG_MS, i * TG_US);
+    for (int i = 0; i < 200; i++)
+        if (i % 5) tg_forecast_note(&forecast, &plans[i], 100 * TG_MS, true);
+    for (int i = 0; i < 200; i += 5) tg_forecast_note(&forecast, &plans[i], 280 * TG_MS, false);
+    tg_call_plan next = tg_forecast_plan(&forecast, 280 * TG_MS, 300 * TG_MS);
+    assert_false(next.skips || next.probes);
+}
+
 TEST(a_patient_probe_lets_a_cold_server_warm_up) {
     traffic model = {.cold_ns = 3 * TG_SECOND, .warm_ns = 100 * TG_MS};
     offer(&model, 500, 10 * TG_MS, 280 * TG_MS);
@@ -219,6 +230,7 @@ int main(void) {
         cmocka_unit_test(the_margin_grows_with_the_crowd_and_with_lateness_and_leaves_half_the_time),
         cmocka_unit_test(a_model_that_cannot_fit_is_only_probed_and_is_back_within_a_second),
         cmocka_unit_test(short_deadlines_are_skipped_by_what_long_ones_measured_and_do_not_shut_those_out),
+        cmocka_unit_test(the_few_calls_of_a_burst_that_hang_and_so_end_last_skip_nothing),
         cmocka_unit_test(a_patient_probe_lets_a_cold_server_warm_up),
         cmocka_unit_test(on_a_quiet_route_most_requests_still_skip),
     };
