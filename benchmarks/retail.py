@@ -113,7 +113,7 @@ def rank_in(reply: dict[str, Any], task: Task) -> float:
 
 def measure(ranks: list[float]) -> dict[str, Numbers]:
     rank = np.array(ranks)
-    return dict(zip(MEASURES, [(rank <= 10) / np.log2(rank + 1), 1 / rank, (rank <= 10) * 1.0], strict=True))
+    return dict(zip(MEASURES, [(rank <= 10) / np.log2(rank + 1), 1 / rank, (rank <= 10).astype(float)], strict=True))
 
 
 def paired(ours: Numbers, theirs: Numbers) -> dict[str, float]:

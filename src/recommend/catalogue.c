@@ -109,7 +109,7 @@ static void take_leftover(void *user, const tg_field *field) {
 
 static bool take_id(reader *read, const tg_field *field, tg_error *err) {
     tg_catalogue *catalogue = read->catalogue;
-    tg_slice id;
+    tg_slice id = {0};
     if (!tg_field_id(field, &read->text, &id, err)) return false;
     if (!id.len) return tg_fail(err, TG_ERR_USAGE, "give it one, or remove the row", "this item has no item_id");
     size_t count = catalogue->ids.texts.rows, item = tg_names_add(&catalogue->ids, id);

@@ -130,8 +130,6 @@ static bool take_event(void *user, const tg_field *fields, tg_error *err) {
     tg_slice id;
     if (!take_time(read, &fields[TIME], &event, err) || !tg_field_id(&fields[ITEM], &read->text, &id, err))
         return false;
-    if (!fields[ITEM].alias)
-        return tg_fail(err, TG_ERR_USAGE, "give it one, or remove it", "this event has no item_id");
     event.item = tg_name_find(read->ids, read->id_slots, id);
     if (event.item == TG_NO_ITEM) {
         if (!events->unknown.count) read->first_unknown = tg_excerpt_of(id);

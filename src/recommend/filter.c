@@ -177,6 +177,9 @@ static bool read_bound(tg_filter *filter, uint32_t key, comparison how, conditio
                        tg_error *err) {
     double bound;
     if (!tg_json_number(json, &bound)) return tg_fail(err, TG_ERR_USAGE, NULL, "must be a number");
+    if (!tg_row_length(filter->index->tables[TG_NUMBERS], key))
+        return tg_fail(err, TG_ERR_USAGE, "write its values in the catalogue without units or currency signs",
+                       "no item has a number for this attribute");
     if (!*range) *range = add_condition(filter, key, err);
     condition *wanted = *range;
     if (!wanted) return false;

@@ -124,10 +124,22 @@ static bool write_parts(const tg_catalogue *catalogue, const tg_names *users, co
         [TG_EMBEDDING] = &made->embedding,
     };
     tg_index_table tables[TG_TABLE_COUNT];
-    for (size_t name = 0; name < TG_COUNT(drafts); name++) tables[name] = tg_draft_table(drafts[name]);
+    for (size_t name = 0; name < TG_VECTORS; name++) tables[name] = tg_draft_table(drafts[name]);
     uint64_t vector_starts[] = {0, vectors->bytes.len};
     tables[TG_VECTORS] = (tg_index_table){vector_starts, vectors->bytes.ptr, 1};
     return tg_index_write(tables, vectors->embedding.dimensions, path, size_bytes, err);
+}
+
+static void deinit_parts(parts *made) {
+    tg_names_deinit(&made->words);
+    tg_draft_deinit(&made->title_words);
+    tg_draft_deinit(&made->postings);
+    tg_draft_deinit(&made->neighbours);
+    tg_draft_deinit(&made->popular);
+    tg_draft_deinit(&made->holders);
+    tg_draft_deinit(&made->numbers);
+    tg_draft_deinit(&made->embedding);
+    tg_digest_deinit(&made->digest);
 }
 
 bool tg_index_build(const tg_catalogue *catalogue, tg_events *events, const tg_index_vector_part *vectors,
@@ -148,11 +160,7 @@ bool tg_index_build(const tg_catalogue *catalogue, tg_events *events, const tg_i
     *built = (tg_index_built){.baskets = made.digest.basket_count, .words = (int64_t)made.words.texts.rows};
     bool written = write_parts(catalogue, &events->users, &made, vectors, out_path, &built->size_bytes, err);
 
-    tg_draft *drafts[] = {&made.title_words, &made.postings, &made.neighbours, &made.popular,
-                          &made.holders,     &made.numbers,  &made.embedding};
-    for (size_t i = 0; i < TG_COUNT(drafts); i++) tg_draft_deinit(drafts[i]);
-    tg_names_deinit(&made.words);
-    tg_digest_deinit(&made.digest);
+    deinit_parts(&made);
     return written;
 }
 

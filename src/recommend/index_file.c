@@ -250,7 +250,7 @@ static bool fill(int fd, const tg_slice pieces[PIECE_COUNT], const char *replace
 static void sync_folder(tg_path file) {
     int fd = open(folder_of(file).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) return;
-    fsync(fd);
+    (void)fsync(fd);
     close(fd);
 }
 

@@ -47,7 +47,8 @@ typedef struct {
     const tg_shopper *shopper;
     tg_scored_item seeds[TG_MOST_SEEDS];
     size_t seed_count;
-    tg_scored_item words[MOST_QUERY_WORDS]; /* the rarest first; the scores add up to 1 */
+    tg_scored_item words[MOST_QUERY_WORDS]; /* the rarest first; the scores are shares of query_weight */
+    float query_weight;
     size_t word_count;
     const float *direction; /* of unit length, or NULL */
 } search;
@@ -149,21 +150,27 @@ static void spread_from_seeds(search *run) {
     }
 }
 
+/* A word that no title holds keeps its share only where a vector can speak for it. */
 static void take_query_word(void *user, tg_slice text) {
+    static const float filler_weight = 0.02F;
     search *run = user;
     uint32_t word = tg_index_find_in(run->index, TG_WORDS, text);
-    if (word == TG_NO_ITEM || holds(run->words, run->word_count, word)) return;
-    float rarity =
-        tg_word_rarity(tg_row_length(run->index->tables[TG_POSTINGS], word), tg_index_item_count(run->index));
+    if (holds(run->words, run->word_count, word)) return;
+    size_t holders = word == TG_NO_ITEM ? 0 : tg_row_length(run->index->tables[TG_POSTINGS], word);
+    float weight =
+        tg_word_rarity(holders, tg_index_item_count(run->index)) * (tg_word_is_filler(text) ? filler_weight : 1);
+    if (holders || run->shopper->vector) run->query_weight += weight;
+    if (!holders) return;
     tg_best rarest = {run->words, MOST_QUERY_WORDS, run->word_count};
-    tg_best_offer(&rarest, (tg_scored_item){word, rarity});
+    tg_best_offer(&rarest, (tg_scored_item){word, weight});
     run->word_count = rarest.count;
 }
 
 static void read_query(search *run) {
     tg_words_split(tg_slice_first(run->shopper->query, LONGEST_QUERY), take_query_word, run);
     tg_best_sort(&(tg_best){run->words, MOST_QUERY_WORDS, run->word_count});
-    scale_to_sum_one(run->words, run->word_count);
+    /* The floor keeps a query of fillers alone from being a full match. */
+    for (size_t i = 0; i < run->word_count; i++) run->words[i].score /= fmaxf(run->query_weight, 1);
 }
 
 /* Holding the word counts most; a title that is about little else comes a bit earlier. */

@@ -120,3 +120,12 @@ void tg_words_split(tg_slice text, void (*take)(void *user, tg_slice word), void
 }
 
 float tg_word_rarity(size_t holders, size_t titles) { return log1pf((float)titles / (float)(holders ? holders : 1)); }
+
+bool tg_word_is_filler(tg_slice word) {
+    static const char *const fillers[] = {"a",  "an",   "and",       "at",   "by",  "for", "from",
+                                          "i",  "in",   "is",        "me",   "my",  "of",  "on",
+                                          "or", "some", "something", "that", "the", "to",  "with"};
+    for (size_t i = 0; i < TG_COUNT(fillers); i++)
+        if (tg_slice_eq(word, tg_slice_of(fillers[i]))) return true;
+    return false;
+}

@@ -9,3 +9,5 @@ void tg_words_split(tg_slice text, void (*take)(void *user, tg_slice word), void
 
 /* How much a word says, given how many of the titles hold it. Always above 0. */
 float tg_word_rarity(size_t holders, size_t titles);
+/* Whether it is an English word such as "for", which can be rare in titles and still say nothing. */
+bool tg_word_is_filler(tg_slice word);

@@ -181,6 +181,15 @@ TEST(each_signal_ranks_and_gives_its_own_reason) {
     tg_index_close(index);
 }
 
+TEST(a_filler_word_is_no_match_beside_a_near_vector) {
+    tg_index *index = open_built("item_id,title\nwire,Wire for candles\ncake,Party cake\n", NULL,
+                                 &(tg_matrix){(float[]){0.3F, 1, 0.5F, 1}, 2, 2});
+    assert_string_equal(top(index, (tg_shopper){.query = TG_LIT("for a birthday"), .vector = (float[]){1, 0}}, 1),
+                        "cake");
+    assert_string_equal(top(index, (tg_shopper){.query = TG_LIT("a candle"), .vector = (float[]){1, 0}}, 1), "wire");
+    tg_index_close(index);
+}
+
 TEST(a_given_vector_or_outside_hits_lead_the_order) {
     tg_index *index = open_shop_with_vectors();
     tg_shopper shopper = {.vector = (float[]){-30, 0}};
@@ -227,6 +236,7 @@ TEST(filters_compare_texts_numbers_and_truths_and_name_their_faults) {
         {"{\"price\":{\"lt\":\"5\"}}", "filter.price.lt: must be a number"},
         {"{\"price\":{\"under\":5}}", "filter.price.under: is not a comparison"},
         {"{\"kind\":[null]}", "filter.kind: must be a string, a number, true, false or a list of those"},
+        {"{\"kind\":{\"gt\":5}}", "filter.kind.gt: no item has a number for this attribute"},
         {"[]", "filter: must be an object"},
         {"{\"prize\":1}", "filter.prize: the catalogue has no such attribute"},
     };
@@ -414,6 +424,7 @@ int main(void) {
         cmocka_unit_test(json_items_have_numbers_for_ids_lists_and_nested_attributes),
         cmocka_unit_test(times_in_every_form_put_a_history_in_order),
         cmocka_unit_test(each_signal_ranks_and_gives_its_own_reason),
+        cmocka_unit_test(a_filler_word_is_no_match_beside_a_near_vector),
         cmocka_unit_test(a_given_vector_or_outside_hits_lead_the_order),
         cmocka_unit_test(candidates_stay_even_from_the_history_and_ties_keep_their_order),
         cmocka_unit_test(filters_compare_texts_numbers_and_truths_and_name_their_faults),
