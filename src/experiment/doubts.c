@@ -15,6 +15,16 @@ static bool is_unreachable(const tg_record *record) {
     return (has_no_connection && record->phase <= TG_PHASE_CONNECT) || record->client_fault;
 }
 
+/* What a spent quota gives, or a proxy whose server is gone; but also a passing overload. */
+static bool is_turned_away(const tg_record *record) {
+    return record->status == 429 || (record->status >= 502 && record->status <= 504);
+}
+
+/* Whether a few such failures count as zeros even though no success has followed them. */
+static bool may_be_its_own(const tg_task_job *job) {
+    return failed_in_retrieval(job) || (job->paid.callee->server->has_answered && !is_unreachable(job->record));
+}
+
 /* Whether every other request for that model would get the same answer. */
 static bool is_refusal(const tg_record *record) {
     return record->status / 100 == 3 || (record->status >= 401 && record->status <= 405) || record->status == 407;
@@ -65,7 +75,7 @@ void tg_doubts_weigh(tg_task_job *job) {
     const tg_record *record = job->record;
     bool is_refused = record->status == 401 || record->status == 402 ||
                       (is_refusal(record) && !runner->result.candidates[job->candidate].was_served);
-    if (!is_refused && !failed_in_retrieval(job) && job->paid.callee->server->has_answered && !is_unreachable(record)) {
+    if (!is_refused && may_be_its_own(job) && !failed_in_retrieval(job) && !is_turned_away(record)) {
         write_zero(job);
         tg_task_job_end(job);
         return;
@@ -99,6 +109,16 @@ bool tg_doubts_are_many(const tg_runner *runner) {
     return runner->doubt_count >= FEWEST_FOR_AN_OUTAGE + 2 * runner->entry_count;
 }
 
+static void count_the_stray(tg_runner *runner) {
+    for (tg_link *link = runner->doubts.next, *next; link != &runner->doubts; link = next) {
+        next = link->next;
+        tg_task_job *job = TG_OWNER(link, tg_task_job, link);
+        if (!may_be_its_own(job)) continue;
+        write_zero(job);
+        forget(job);
+    }
+}
+
 static void end_for_doubt(tg_runner *runner, tg_task_job *job) {
     if (failed_in_retrieval(job)) {
         tg_error problem;
@@ -112,7 +132,7 @@ static void end_for_doubt(tg_runner *runner, tg_task_job *job) {
 }
 
 void tg_doubts_settle(tg_runner *runner) {
-    if (tg_runner_goes_on(runner) && !tg_doubts_are_many(runner)) tg_doubts_clear(runner, NULL);
+    if (tg_runner_goes_on(runner) && !tg_doubts_are_many(runner)) count_the_stray(runner);
     if (tg_runner_goes_on(runner) && runner->doubt_count)
         end_for_doubt(runner, TG_OWNER(runner->doubts.prev, tg_task_job, link));
     for (tg_link *link = runner->doubts.next, *next; link != &runner->doubts; link = next) {

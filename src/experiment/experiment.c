@@ -15,7 +15,7 @@ static bool load_spec(tg_runner *runner, tg_error *err) {
 }
 
 static tg_slice about_members(const tg_runner *runner) {
-    return (tg_slice){runner->about.ptr + 1, runner->about.len - 2};
+    return tg_slice_trim((tg_slice){runner->about.ptr + 1, runner->about.len - 2});
 }
 
 static bool check_unchanged(tg_runner *runner, tg_error *err) {
@@ -88,7 +88,8 @@ bool tg_adopt_candidates(tg_runner *runner, tg_error *err) {
             !(tg_variant_from_config(&reader, &runner->spec.grid, tg_slice_of(candidate->config), &variant) &&
               tg_add_entry(runner, &variant, err)))
             return false;
-        if (i >= runner->entry_count || strcmp(tg_buf_str(&runner->entries[i].name), candidate->name) != 0)
+        if (i >= runner->entry_count ||
+            (candidate->lineage == TG_FROM_GRID && strcmp(tg_buf_str(&runner->entries[i].name), candidate->name) != 0))
             return tg_fail(err, TG_ERR_USAGE, "name the file that it was begun with",
                            "the folder's candidate %s is not one of this file's", candidate->name);
         if (runner->entries[i].callee.server) runner->entries[i].callee.server->has_answered |= candidate->was_served;
@@ -142,9 +143,9 @@ bool tg_experiment_run(tg_experiment *experiment, tg_error *err) {
         tg_run_rescoring(runner);
     else if (tg_runner_goes_on(runner))
         run_parts(runner);
+    tg_runner_halt(runner, TG_ENDED_COMPLETE);
     tg_tear_down(runner);
     tg_servers_disconnect(runner);
-    tg_runner_halt(runner, TG_ENDED_COMPLETE);
     tg_put_text(tg_event_begin(runner, TG_EVENT_END, TG_UNKNOWN), "ending", tg_ending_names[runner->ending]);
     if (!tg_event_end(runner)) runner->result.ending = TG_ENDED_FAILED;
     tg_error problem;

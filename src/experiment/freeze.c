@@ -55,8 +55,8 @@ static void add_file(const char *path, tg_buf *out) {
     tg_buf_deinit(&text);
 }
 
-/* The program, and the scripts among its arguments. Another argument may name a file that it writes. */
-static void add_scripts(const tg_spec *spec, const char *command, tg_buf *out) {
+/* Any other argument may name a file that it writes. */
+void tg_add_scripts(const tg_spec *spec, const char *command, tg_buf *out) {
     static const char *const endings[] = {".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".R", ".jq", ".awk"};
     static const char between[] = " \t\n\"';&|";
     for (const char *at = command; at && *(at += strspn(at, between)); at += strcspn(at, between)) {
@@ -72,7 +72,7 @@ static void add_scripts(const tg_spec *spec, const char *command, tg_buf *out) {
 static void add_scorers(const tg_spec *spec, tg_buf *out) {
     tg_scoring_describe(&spec->scoring, out);
     for (const tg_scorer *each = spec->scoring.items; each < spec->scoring.items + spec->scoring.count; each++) {
-        if (each->kind == TG_SCORE_COMMAND) add_scripts(spec, each->subject, out);
+        if (each->kind == TG_SCORE_COMMAND) tg_add_scripts(spec, each->subject, out);
         if (each->kind == TG_SCORE_JUDGE && each->judge.labels) add_file(each->judge.labels, out);
     }
 }
@@ -85,9 +85,9 @@ static void add_content(const tg_spec *spec, const tg_tasks *tasks, const char *
         add_scorers(spec, out);
     else if (node != spec->source.root)
         add_node(node, out);
-    if (strcmp(key, "retrieve") == 0) add_scripts(spec, spec->retrieve.command, out);
-    if (strcmp(key, "check") == 0) add_scripts(spec, spec->check.command, out);
-    if (strcmp(key, "setup") == 0) add_scripts(spec, spec->setup.command, out);
+    if (strcmp(key, "retrieve") == 0) tg_add_scripts(spec, spec->retrieve.command, out);
+    if (strcmp(key, "check") == 0) tg_add_scripts(spec, spec->check.command, out);
+    if (strcmp(key, "setup") == 0) tg_add_scripts(spec, spec->setup.command, out);
     if (strcmp(key, "recommend") == 0 && spec->recommend) add_file(spec->recommend, out);
 }
 

@@ -260,11 +260,7 @@ bool tg_key_grid(tg_config_reader *reader, const tg_config_key *key, const tg_ya
 }
 
 static bool read_further(tg_config_reader *reader, tg_axis *axis, const tg_yaml_node *key, const tg_yaml_node *node) {
-    if (axis->kind == TG_AXIS_VARIABLE && !axis->node) {
-        tg_error_set(reader->err, TG_ERR_USAGE, "give it a first value under grid", "the grid has no variable %s",
-                     axis->key);
-        return tg_keys_blame(reader, key, "auto");
-    }
+    (void)key;
     bool valid = read_choices(reader, axis, node);
     for (size_t i = axis->in_grid; i < axis->count; i++) axis->choices[i].is_auto = true;
     return valid;

@@ -45,6 +45,7 @@ typedef struct {
 typedef struct {
     tg_axis axes[TG_MOST_AXES];
     size_t count;
+    bool takes_any_variable; /* one that the grid lacks may be set for a clone */
 } tg_grid;
 
 /* For each axis, an index into its choices. */

@@ -135,7 +135,12 @@ bool tg_order_stop(const char *folder, const char *name, tg_error *err) {
 
 /* What the runner would refuse, as far as that is known without its keys and commands. */
 static bool check_clone(const tg_spec *spec, const tg_variant *variant, const tg_tasks *tasks, tg_error *err) {
-    if (spec->recommend) return true;
+    if (spec->recommend) {
+        struct tg_trial *recommender = tg_recommender_start(spec, variant, err);
+        bool starts = recommender;
+        tg_recommender_stop(recommender);
+        return starts;
+    }
     const tg_choice *model = tg_choice_of(&spec->grid, variant, TG_AXIS_MODEL);
     if (tg_spec_needs_prices(spec) && !tg_spec_price(spec, model->variant, model->place.model))
         return tg_fail(err, TG_ERR_USAGE, "interrupt the run, add the price to the file and go on with --resume",

@@ -60,10 +60,17 @@ static void send_call(tg_paid_call *paid, double most) {
     tg_call_send(paid->call);
 }
 
-/* A server may bill more than it was sent, such as a prompt of its own. A candidate's first call shows that, alone. */
+/* A server may bill more than it was sent, such as a prompt of its own. A model's first call shows that, alone. */
 static bool has_to_go_alone(const tg_paid_call *paid) {
-    const tg_result *result = &paid->runner->result;
-    return paid->candidate >= 0 ? isnan(result->candidates[paid->candidate].cost) : !result->ledger->is_priced;
+    const tg_runner *runner = paid->runner;
+    if (paid->candidate < 0) return !runner->result.ledger->is_priced;
+    const tg_callee *own = &runner->entries[paid->candidate].callee;
+    for (size_t i = 0; i < runner->result.count; i++) {
+        const tg_callee *other = &runner->entries[i].callee;
+        if (other->server == own->server && other->model == own->model && !isnan(runner->result.candidates[i].cost))
+            return false;
+    }
+    return true;
 }
 
 /* False if it has to wait for others to end. */

@@ -216,6 +216,7 @@ bool tg_preflight(tg_runner *runner, tg_error *err) {
     tg_spec *spec = &runner->spec;
     tg_tasks *tasks = &runner->result.tasks;
     if (!add_grid(runner, err) || !load_tasks(runner, err) || !check_tasks(runner, err)) return false;
+    tg_note_omens(runner);
     tg_tasks_shuffle(tasks, (uint64_t)spec->terms.seed);
     spec->terms.shards = tg_min(spec->terms.shards, (int64_t)tasks->count);
     for (size_t i = 0; i < spec->scoring.count; i++)

@@ -39,6 +39,19 @@ void tg_recommender_settle(const tg_grid *grid, tg_variant *variant) {
         if (i != alone) variant->at[i] = 0;
 }
 
+/* The recommender's error names the key that it is about. A value that a clone brought is in no file. */
+static void blame(const tg_spec *spec, const tg_variant *variant, tg_error *err) {
+    const tg_grid *grid = &spec->grid;
+    bool is_from_file = tg_slice_starts(tg_slice_of(err->message), tg_slice_of(spec->recommend));
+    for (size_t i = 0; !is_from_file && i < grid->count; i++) {
+        const tg_choice *choice = tg_choice_of(grid, variant, i);
+        if (!choice->text || choice->stands_alone || !strstr(err->message, grid->axes[i].key)) continue;
+        if (choice->node) tg_yaml_blame(&spec->source, choice->node, err);
+        return;
+    }
+    tg_spec_blame(spec, "recommend", err);
+}
+
 /* With its cache on, a candidate would be timed on what it answered before. */
 struct tg_trial *tg_recommender_start(const tg_spec *spec, const tg_variant *variant, tg_error *err) {
     const tg_grid *grid = &spec->grid;
@@ -53,8 +66,7 @@ struct tg_trial *tg_recommender_start(const tg_spec *spec, const tg_variant *var
         tg_error_set(err, TG_ERR_USAGE, "give the recommend section a route, or put route in the grid",
                      "there is no model to compare with retrieval alone");
     tg_trial_stop(recommender);
-    tg_spec_blame(spec, tg_slice_starts(tg_slice_of(err->message), tg_slice_of(spec->recommend)) ? "recommend" : "grid",
-                  err);
+    blame(spec, variant, err);
     return NULL;
 }
 

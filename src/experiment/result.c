@@ -261,6 +261,11 @@ static void warn_of_rivals(tg_result *result) {
             tg_candidate_rank(result, each, &each->contended) < tg_candidate_rank(result, winner, &winner->contended))
             tg_notes_add(&result->warnings, "%s looks %s than the winner, but is undecided", each->name,
                          result->terms.prefers_cheapest ? "cheaper" : "faster");
+    int64_t failed = 0;
+    for (size_t i = 0; winner && i < winner->level_count; i++)
+        failed += tg_tally_failed(&winner->levels[i].timing.tally);
+    if (failed)
+        tg_notes_add(&result->warnings, "the winner's requests that failed under load: %s", tg_show_count(failed).text);
     if (winner && !result->terms.sweep.count && !result->terms.prefers_cheapest)
         tg_notes_add(&result->warnings,
                      "the winner is the fastest by contended latency; `validate` measures each alone");

@@ -76,8 +76,7 @@ void tg_result_write_table(const tg_result *result, const tg_style *style, int c
 }
 
 static void add_paragraph(tg_buf *text, int indent, tg_buf *out) {
-    tg_buf_printf(out, "%*s", indent, "");
-    tg_add_folded(tg_buf_slice(text), indent, out);
+    tg_add_folded(tg_slice_trim(tg_buf_slice(text)), indent, out);
     text->len = 0;
 }
 
@@ -136,9 +135,8 @@ void tg_result_write_text(const tg_result *result, const tg_style *style, int co
     }
     for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++) {
         if (each->state == TG_ACCEPTED) continue;
-        tg_buf_printf(&text, "%s is %s:", each->name, tg_candidate_state_names[each->state]);
-        add_paragraph(&text, 0, out);
-        tg_buf_add(&text, tg_buf_slice(&each->why));
+        tg_buf_printf(&text, "%s is %s. %.*s", each->name, tg_candidate_state_names[each->state],
+                      TG_SLICE_ARG(tg_buf_slice(&each->why)));
         add_paragraph(&text, 2, out);
     }
     for (const tg_judge_report *judge = result->judges; judge < result->judges + result->judge_count; judge++) {

@@ -215,6 +215,9 @@ bool tg_preflight(tg_runner *runner, tg_error *err);
 bool tg_check_prompts(const tg_spec *spec, const tg_variant *variant, const tg_tasks *tasks, tg_slice retrieved,
                       tg_error *err);
 
+/* omens.c: notes on what is allowed but unlikely to be meant, or cannot end with a winner. */
+void tg_note_omens(tg_runner *runner);
+
 /* setting.c: each does nothing without a setup command. The first is false after a halt. */
 bool tg_set_up(tg_runner *runner, size_t candidate);
 void tg_tear_down(tg_runner *runner);

@@ -199,6 +199,10 @@ void tg_spec_add_placeholders(tg_spec *spec, tg_texts *names) {
 
 /* A command may use any variable, so with one only a slip for a key that the file lacks is known to be unused. */
 static bool check_variable(const tg_spec *spec, const tg_axis *axis, const tg_texts *placeholders, tg_error *err) {
+    if (!axis->node) {
+        tg_error_set(err, TG_ERR_USAGE, "give it a first value under grid", "the grid has no variable %s", axis->key);
+        return tg_spec_blame(spec, "auto", err);
+    }
     tg_nearest own = {.typed = tg_slice_of(axis->key)}, placeholder = own;
     for (size_t i = 0; i < placeholders->count; i++) {
         if (strcmp(placeholders->items[i], axis->key) == 0) return true;
@@ -250,6 +254,7 @@ static bool check_relations(tg_spec *spec, tg_error *err) {
         tg_error_set(err, TG_ERR_USAGE, "add setup, or leave it out", "there is no setup to undo");
         return tg_spec_blame(spec, "teardown", err);
     }
+    spec->grid.takes_any_variable = spec->recommend;
     if (spec->recommend) return true;
     tg_choice *prompt = &spec->grid.axes[TG_AXIS_PROMPT].choices[0];
     if (!prompt->text) prompt->text = "{{prompt}}";

@@ -61,7 +61,9 @@ static tg_axis *find_axis(tg_config_reader *reader, tg_grid *grid, const char *k
         if (strcmp(axis->key, key) == 0 && (!found || found->kind == TG_AXIS_REQUEST)) found = axis;
         tg_buf_printf(&keys, "%s, ", axis->key);
     }
-    if (!found) {
+    if (!found && grid->takes_any_variable) {
+        found = tg_grid_axis(reader, grid, TG_AXIS_VARIABLE, key);
+    } else if (!found) {
         tg_error_set(reader->err, TG_ERR_USAGE, NULL, "the experiment has no key \"%s\"", key);
         tg_error_advise(reader->err, "the keys are %sand request.FIELD", tg_buf_str(&keys));
     }

@@ -15,7 +15,7 @@ static double tps(const tg_record *record) { return record->tpot_ns > 0 ? 1 / tg
 
 /* The first event's characters are left out, as its token is: they were there when the span began. */
 static double cps(const tg_record *record) {
-    int64_t span_ns = record->e2e_ns - record->ttft_ns;
+    int64_t span_ns = record->e2e_ns - record->ttft_ns - tg_max(0, record->step_ns[TG_VALIDATE]);
     if (record->tpot_ns <= 0 || record->ttft_ns < 0 || span_ns <= 0 || record->chars < 0) return NAN;
     return (double)tg_max(0, record->chars - tg_max(0, record->first_chars)) / tg_ns_to_s(span_ns);
 }

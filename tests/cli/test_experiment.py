@@ -21,6 +21,7 @@ from support.experiments import (
     write_tasks,
 )
 from support.mock_servers import Http1Server, event
+from support.shop import IDS, build_index, shop_configuration, shown_ids
 
 MANUAL_EXAMPLE = """\
 url: URL
@@ -353,3 +354,53 @@ def test_a_terminal_gets_a_live_table_and_a_pipe_plain_lines(tailgate, tmp_path,
     os.close(theirs)
     os.close(ours)
     assert re.search(rb"good +\w+ +10 .*\033\[4A.*m10 +stopped", drawn, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("keys", "note"),
+    [
+        ({}, None),
+        ({"accept": ["quality>=0.9"]}, "20 tasks cannot show quality>=0.9"),
+        ({"accept": ["quality>=0.5", "e2e.p99<=1s"], "validate": {"requests": 99}}, "297 requests cannot show"),
+        ({"accept": ["quality>=0.5", "e2e.p99<=1s"], "validate": {}}, None),
+        ({"accept": ["e2e.p50<=1s"]}, "no rule on quality"),
+        ({"grid": {"dpeth": [1, 2]}, "setup": "./start $TAILGATE_DEPTH"}, "e.yaml:3: no prompt and no command"),
+        ({"grid": {"depth": [1, 2]}, "setup": "./start $TAILGATE_DEPTH"}, None),
+    ],
+)
+def test_what_cannot_end_well_is_said_before_the_first_call(tailgate, tmp_path, model, keys, note):
+    write_tasks(tmp_path, 20)
+    said = tailgate("experiment", write_experiment(tmp_path, model.url, **keys), "--dry-run", expect=0).stderr
+    assert note in said if note else not said
+
+
+def test_recommender_settings_are_compared_with_retrieval_alone(tailgate, tmp_path, serve):
+    def last_first(request):
+        last = chr(ord("A") + len(shown_ids(request)) - 1)
+        answer_with_usage(request, json.dumps({"ranked_items": [last]}))
+
+    ranker = serve(Http1Server(last_first))
+    build_index(tailgate)
+    (tmp_path / "gateway.yaml").write_text(json.dumps(shop_configuration({"ranker": ranker}, model_weight=1)))
+    write_tasks(tmp_path, 20, lambda _: {"candidates": IDS[:4], "relevant": [IDS[3]]})
+    keys = {"recommend": "gateway.yaml", "prompt": None, "score": {"mrr": "relevant"}, "shards": 1, "confidence": 0}
+    keys |= {"accept": ["quality>=baseline+0.1"], "price": {"ranker": {"in": 1, "out": 1}}}
+    file = write_experiment(tmp_path, None, grid={"candidates": [2, 4]}, **keys)
+    result = tailgate("experiment", file, "--out", "out", "--json", expect=0).json
+    assert [(each["name"], each["config"], each["quality"]["mean"]) for each in result["candidates"]] == [
+        ("retrieval", {"route": "none"}, 0.25),
+        ("candidates=2", {"candidates": 2}, 0.25),
+        ("candidates=4", {"candidates": 4}, 1),
+    ]
+    assert (result["winner"]["name"], result["winner"]["latency"]["llm_served_rate"]) == ("candidates=4", 1)
+    assert (len(ranker.requests), result["cost"]) == (40, pytest.approx(40 * 12e-6))
+
+    assert (
+        "did you mean history?" in tailgate("experiment", "clone", "out", "candidates=4", "histroy=1", expect=2).stderr
+    )
+    tailgate("experiment", "clone", "out", "candidates=4", "history=1", expect=0)
+    for _ in range(2):
+        resumed = tailgate("experiment", "out", "--resume", "--json", expect=0).json
+        assert (resumed["candidates"][3]["config"], len(ranker.requests)) == ({"candidates": 4, "history": 1}, 60)
+    write_experiment(tmp_path, None, grid={"mode": ["json", "xml"]}, **keys)
+    assert "e.yaml:2: mode: " in tailgate("experiment", file, "--dry-run", expect=2).stderr

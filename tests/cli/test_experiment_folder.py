@@ -122,7 +122,7 @@ def test_kills_at_random_moments_change_no_verdict_and_repeat_no_finished_call(t
         start = len(model.requests)
         model.turn_at, model.then = start + chance.randrange(1, 25), hang
         process = tailgate.start(*RESUME)
-        wait_for(lambda: len(model.requests) >= model.turn_at, "its calls")  # noqa: B023
+        wait_for(lambda: len(model.requests) >= model.turn_at, "its calls")
         process.stop(signal.SIGKILL)
         lines = journal(tmp_path)
         replies = [(line["candidate"], line["task"]) for line in lines if line.get("for") == "task"]
@@ -198,6 +198,17 @@ def test_an_outage_in_the_middle_costs_no_quality(tailgate, tmp_path, begin, ser
     resumed = tailgate(*RESUME, expect=0)
     assert "url has changed" in resumed.stderr
     assert resumed.json["winner"]["quality"]["mean"] == 39 / 40
+
+
+def test_a_spent_quota_ends_the_run_but_a_passing_overload_scores_zero(tailgate, begin):
+    model = begin(
+        Model(5, lambda request: refuse(request, 429, "no quota")), grid={"model": ["a"]}, concurrency=1, shards=1
+    )
+    spent = tailgate(*RUN, expect=1)
+    assert ("no quota" in spent.stderr, spent.json["candidates"][0]["n"]) == (True, 5)
+    overloaded = (len(model.requests) + 3, len(model.requests) + 34)
+    model.then = lambda request: refuse(request, 429) if request.number in overloaded else answer_by_skill(request)
+    assert tailgate(*RESUME, expect=0).json["winner"]["quality"]["mean"] == 38 / 40
 
 
 def test_a_scorer_that_breaks_books_no_zero_and_rescoring_saves_the_replies(tailgate, tmp_path, begin):

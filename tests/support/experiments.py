@@ -33,7 +33,7 @@ def write_tasks(folder: Path, count: int, more: Callable[[int], dict[str, Any]] 
     (folder / "tasks.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def write_experiment(folder: Path, url: str, **keys: Any) -> str:
+def write_experiment(folder: Path, url: str | None, **keys: Any) -> str:
     """One key to a line, in this order. None leaves a key out."""
     usual = {
         "url": url,
