@@ -73,7 +73,7 @@ static void read_labels(tg_opinion *opinion, tg_slice array, size_t shown, entri
         tg_slice label = tg_unquoted(tg_json_skip(&json));
         if (json.failed) break;
         tg_pick *pick = add_pick(opinion, tg_label_place(label), shown);
-        if (listed->count < TG_COUNT(listed->picks)) listed->picks[listed->count++] = pick;
+        if (listed->count < TG_MOST_SHOWN) listed->picks[listed->count++] = pick;
     }
     opinion->list_ended = !json.failed;
     opinion->cut_short = json.failed;

@@ -72,8 +72,7 @@ static bool load_file(tg_trial *trial, const char *path, tg_error *err) {
 
 /* The user never sees that file, so an error does not name it. */
 static void forget_place(const char *path, tg_error *err) {
-    tg_slice message = tg_slice_of(err->message);
-    const char *rest = tg_slice_starts(message, tg_slice_of(path)) ? strchr(err->message, ' ') : NULL;
+    const char *rest = strncmp(err->message, path, strlen(path)) == 0 ? strchr(err->message, ' ') : NULL;
     if (rest) memmove(err->message, rest + 1, strlen(rest));
 }
 
