@@ -167,7 +167,7 @@ def rivals(catalogue: Catalogue, goal: float, with_graph: bool) -> Iterator[Resu
     steps = sorted({round(1.3**power) for power in range(8, 30)})
     probes = [*(step for step in steps if step < lists), lists]
     sweeps = [[f"nprobe={step},k_factor_rf={factor}" for step in probes] for factor in (2, 4, 10)]
-    yield measure_faiss(catalogue, f"IVF{lists},PQ{dimensions // 2}x4fs,RFlat", sweeps, goal)
+    yield measure_faiss(catalogue, f"RR{dimensions},IVF{lists},PQ{dimensions // 2}x4fs,RFlat", sweeps, goal)
     if with_graph and count <= GRAPH_MOST_ITEMS:
         yield measure_faiss(catalogue, "HNSW32", [[f"efSearch={step}" for step in steps if step >= K]], goal)
 
