@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Prints the path of a program of which the tests need one version. Where the machine lacks it, it is installed from
-# conda-forge into the user's cache. Usage: program.sh llama-server|ollama|postgres|clang-format|clang-tidy
+# conda-forge, or from PyPI, into the user's cache.
+# Usage: program.sh llama-server|ollama|postgres|mlflow|clang-format|clang-tidy
 set -euo pipefail
 
-program=${1:-}
+program=${1:-} source=conda-forge
 cache=${XDG_CACHE_HOME:-$HOME/.cache}
 case $program in
 llama-server)
@@ -20,12 +21,16 @@ postgres)
     # It refuses to run as root, and no other user can read root's cache.
     if (($(id -u) == 0)); then cache=/var/cache && umask 022; fi
     ;;
+mlflow)
+    own=${TAILGATE_MLFLOW:-} source=PyPI
+    folder=mlflow-3.18.2 packages=(mlflow==3.18.2) size='700 MB'
+    ;;
 clang-format | clang-tidy)
     own=$(command -v "$program-14" || true) remedy="put $program-14 on the PATH"
     folder=clang-14 packages=(clang-tools=14 clang-14=14) size='350 MB'
     ;;
 *)
-    echo "usage: program.sh llama-server|ollama|postgres|clang-format|clang-tidy" >&2
+    echo "usage: program.sh llama-server|ollama|postgres|mlflow|clang-format|clang-tidy" >&2
     exit 2
     ;;
 esac
@@ -37,14 +42,19 @@ fi
 
 prefix=$cache/tailgate/$folder
 if [[ ! -e $prefix/.complete ]]; then
-    if ! command -v micromamba >/dev/null; then
+    if [[ $source == conda-forge ]] && ! command -v micromamba >/dev/null; then
         echo "error: $program is installed with micromamba, which is not on the PATH" >&2
         echo "hint: install micromamba, or $remedy" >&2
         exit 1
     fi
-    echo "Installing $folder from conda-forge into $prefix (about $size)" >&2
+    echo "Installing $folder from $source into $prefix (about $size)" >&2
     rm -rf "$prefix"
-    micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "${packages[@]}" >&2
+    if [[ $source == PyPI ]]; then
+        python3 -m venv "$prefix"
+        "$prefix/bin/pip" install --quiet --disable-pip-version-check --no-compile "${packages[@]}" >&2
+    else
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "${packages[@]}" >&2
+    fi
     touch "$prefix/.complete"
 fi
 echo "$prefix/bin/$program"

@@ -10,8 +10,11 @@
 #include "cli/commands.h"
 #include "cli/experiment_view.h"
 #include "cli/output.h"
+#include "experiment/mlflow.h"
+#include "experiment/page.h"
 #include "experiment/store.h"
 #include "net/address.h"
+#include "run/folder_read.h"
 #include "run/folder_write.h"
 
 typedef struct {
@@ -38,6 +41,7 @@ static const tg_option_group groups[] = {
 /* Whoever follows a run. */
 typedef struct {
     tg_experiment_view view;
+    tg_mlflow *mlflow;
 } audience;
 
 static void on_tick(void *user, const tg_result *result, const char *activity) {
@@ -46,6 +50,7 @@ static void on_tick(void *user, const tg_result *result, const char *activity) {
 
 static void on_step(void *user, const tg_result *result, const char *activity) {
     tg_experiment_view_step(&((audience *)user)->view, result, activity);
+    tg_mlflow_log(((audience *)user)->mlflow, result);
 }
 
 static void on_note(void *user, const char *text) {
@@ -58,6 +63,9 @@ static bool store_result(const tg_result *result, const char *folder, tg_error *
     tg_buf text = {0};
     tg_result_write_json(result, &text);
     bool stored = tg_folder_put_file(folder, TG_RESULT_FILE, tg_buf_slice(&text), err);
+    text.len = 0;
+    tg_result_write_html(result, &text);
+    stored = stored && tg_folder_put_file(folder, TG_REPORT_FILE, tg_buf_slice(&text), err);
     tg_buf_deinit(&text);
     return stored;
 }
@@ -78,17 +86,33 @@ static tg_exit exit_for_result(const tg_result *result) {
     return verdict == TG_PASS ? TG_EXIT_OK : verdict == TG_FAIL ? TG_EXIT_GATE_FAILED : TG_EXIT_INCONCLUSIVE;
 }
 
+static void warn_of(tg_notes *notes) {
+    for (size_t i = 0; i < notes->count; i++) tg_output_remark("warning", "%s", notes->items[i]);
+    tg_notes_deinit(notes);
+    *notes = (tg_notes){0};
+}
+
 /* Whatever went wrong, what was found is shown. */
-static tg_exit run_to_the_end(tg_experiment *experiment, const tg_experiment_order *order, bool json, tg_error *err) {
-    tg_experiment_run(experiment, err);
-    tg_experiment_view_clear(&((audience *)order->watcher.user)->view);
-    const tg_result *result = tg_experiment_result(experiment);
-    if (!result) return tg_exit_for(err);
+static tg_exit conclude(const tg_result *result, const char *folder, bool json, tg_error *err) {
     tg_error not_stored;
-    if (!store_result(result, order->out, &not_stored) && !err->kind) *err = not_stored;
+    if (!store_result(result, folder, &not_stored) && !err->kind) *err = not_stored;
     if (json || !err->kind || (result->count && result->candidates[0].counted)) show_result(result, json);
-    tg_output_remark("experiment folder", "%s", order->out);
+    tg_output_remark("experiment folder", "%s", folder);
     return err->kind ? TG_EXIT_RUN_FAILED : exit_for_result(result);
+}
+
+static tg_exit run_to_the_end(tg_experiment *experiment, const tg_experiment_order *order, bool json, tg_error *err) {
+    audience *following = order->watcher.user;
+    tg_notes notes = {0};
+    following->mlflow = tg_mlflow_start(order->out, &notes);
+    warn_of(&notes);
+    tg_experiment_run(experiment, err);
+    tg_experiment_view_clear(&following->view);
+    const tg_result *result = tg_experiment_result(experiment);
+    tg_exit code = result ? conclude(result, order->out, json, err) : tg_exit_for(err);
+    tg_mlflow_finish(following->mlflow, result, &notes);
+    warn_of(&notes);
+    return code;
 }
 
 static tg_exit conduct(tg_experiment_order order, const experiment_settings *settings, tg_error *err) {

@@ -7,7 +7,8 @@
 
 #include "base/alloc.h"
 #include "experiment/score_parts.h"
-#include "format/rows.h"
+#include "experiment/tasks.h"
+#include "format/fields.h"
 
 enum { FEWEST_LABELS = 20, FEWEST_OF_A_KIND = 5 };
 
@@ -62,69 +63,49 @@ bool tg_judge_verdict(tg_slice answer, bool *passes) {
     return has_pass != has_fail && (tg_slice_eq(first_word, word) || (tg_slice_eq(last_word, word) && !is_denied));
 }
 
-enum { LABEL, REPLY, FIELD_COUNT };
-static const tg_alias aliases[] = {{"label", LABEL, 0},    {"verdict", LABEL, 0}, {"reply", REPLY, 0},
-                                   {"response", REPLY, 0}, {"output", REPLY, 0},  {0}};
+static const char row_form[] = "give each row a reply, a label, and the fields that the judge's question uses";
 
-typedef struct {
-    tg_labels *labels;
-    const tg_scorer *judge;
-    tg_buf members;
-} label_reader;
-
-static void keep_field(void *user, const tg_field *field) {
-    tg_buf *members = &((label_reader *)user)->members;
-    tg_writer writer = {.out = members};
-    if (members->len) tg_buf_add_char(members, ',');
-    if (field->json.len) {
-        tg_buf_printf(members, "\"%.*s\":%.*s", TG_SLICE_ARG(field->name), TG_SLICE_ARG(field->json));
-    } else {
-        tg_put_key(&writer, tg_slice_trim(field->name));
-        tg_put_slice(&writer, NULL, field->text);
-    }
+/* A table leaves out an empty reply, which is one that can be labelled. */
+static bool take_label(tg_label *label, const tg_scorer *judge, tg_slice row, tg_error *err) {
+    tg_slice reply = tg_json_at(row, "reply"), verdict = tg_json_at(row, "label");
+    tg_buf_add(&label->task, row);
+    tg_json_add_text(reply, &label->reply);
+    if (!verdict.len) return tg_fail(err, TG_ERR_USAGE, row_form, "the row has no \"label\"");
+    tg_slice word = verdict.ptr[0] == '"' ? tg_slice_trim((tg_slice){verdict.ptr + 1, verdict.len - 2}) : verdict;
+    if (!read_truth(word, &label->passes))
+        return tg_fail(err, TG_ERR_USAGE, "write pass or fail, true or false, or 1 or 0", "the label %s is no verdict",
+                       tg_excerpt_of(verdict).text);
+    return tg_scoring_check_task(&(tg_scoring){{*judge}, 1}, row, err);
 }
 
-static bool take_label(void *user, const tg_field *fields, tg_error *err) {
-    label_reader *reader = user;
-    tg_labels *labels = reader->labels;
-    labels->items = tg_grow(labels->items, &labels->capacity, labels->count + 1, sizeof *labels->items);
-    tg_label *label = &labels->items[labels->count++];
-    *label = (tg_label){0};
-    tg_buf_printf(&label->task, "{%.*s}", TG_SLICE_ARG(tg_buf_slice(&reader->members)));
-    reader->members.len = 0;
-    if (!fields[REPLY].alias || !fields[LABEL].alias)
-        return tg_fail(err, TG_ERR_USAGE,
-                       "give each row a reply, a label, and the fields that the judge's question uses",
-                       "the row has no \"%s\"", fields[REPLY].alias ? "label" : "reply");
-    if (!read_truth(tg_slice_trim(fields[LABEL].text), &label->passes))
-        return tg_fail(err, TG_ERR_USAGE, "write pass or fail, true or false, or 1 or 0",
-                       "the label \"%s\" is no verdict", tg_excerpt_of(fields[LABEL].text).text);
-    if (fields[REPLY].json.len)
-        tg_add_plain_value(fields[REPLY].json, &label->reply);
-    else
-        tg_buf_add(&label->reply, fields[REPLY].text);
-    tg_scoring alone = {{*reader->judge}, 1};
-    return tg_scoring_check_task(&alone, tg_buf_slice(&label->task), err);
+static bool read_rows(tg_tasks *rows, const tg_scorer *judge, tg_error *err) {
+    tg_texts names = {0};
+    tg_texts_add(&names, tg_strdup("label"));
+    tg_texts_add(&names, tg_strdup("reply"));
+    tg_scorer_add_field_names(judge, &names);
+    tg_notes notes = {0};
+    bool valid = tg_tasks_load(rows, judge->judge.labels, &names, &notes, err);
+    tg_notes_deinit(&notes);
+    for (size_t i = 0; i < names.count; i++) free((char *)names.items[i]);
+    free((void *)names.items);
+    return valid;
 }
 
 bool tg_labels_load(tg_labels *labels, const tg_scorer *judge, tg_error *err) {
-    tg_text_file *file = tg_text_open(judge->judge.labels, err);
-    if (!file) return false;
-    label_reader reader = {labels, judge, {0}};
-    tg_rows rows = {.file = file,
-                    .layout = {aliases, FIELD_COUNT, LABEL, false},
-                    .leftovers = &(tg_leftovers){keep_field, &reader}};
-    tg_notes notes = {0};
-    tg_read start = tg_rows_start(&rows, err);
-    if (start == TG_READ_END) tg_rows_fail_header(&rows, "label", "name the columns reply and label", err);
-    reader.members.len = 0;
-    bool fine = start == TG_READ_OK && tg_rows_read(&rows, take_label, &reader, &notes, err);
-    tg_notes_deinit(&notes);
-    tg_rows_deinit(&rows);
-    tg_buf_deinit(&reader.members);
-    tg_text_free(file);
-    return fine && (labels->count || tg_fail(err, TG_ERR_USAGE, "label some replies as pass or fail",
-                                             "%s: it holds no labels", judge->judge.labels));
+    tg_tasks rows;
+    bool valid = read_rows(&rows, judge, err);
+    labels->items = tg_alloc(rows.count + 1, sizeof *labels->items);
+    bool has_replies = false;
+    for (size_t i = 0; i < rows.count; i++) has_replies |= tg_json_at(tg_slice_of(rows.items[i].json), "reply").len > 0;
+    valid = valid &&
+            (has_replies || tg_fail(err, TG_ERR_USAGE, row_form, "%s: no row has a \"reply\"", judge->judge.labels));
+    for (; valid && labels->count < rows.count; labels->count++) {
+        const tg_task *row = &rows.items[labels->count];
+        valid = take_label(&labels->items[labels->count], judge, tg_slice_of(row->json), err);
+        if (!valid) tg_error_locate(err, "%s:%lld", judge->judge.labels, (long long)row->line);
+    }
+    tg_tasks_deinit(&rows);
+    return valid;
 }
 
 void tg_labels_deinit(tg_labels *labels) {

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     tg_label *items;
-    size_t count, capacity;
+    size_t count;
 } tg_labels;
 
 /* Reads and checks the judge's labels file into zeroed labels. Call tg_labels_deinit whatever the result. */

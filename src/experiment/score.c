@@ -1,5 +1,6 @@
 #include "experiment/score.h"
 
+#include "experiment/prompt.h"
 #include "experiment/score_parts.h"
 #include "format/fields.h"
 #include "format/json_scan.h"
@@ -12,21 +13,12 @@ bool tg_task_field(tg_slice task, tg_slice name, tg_slice *json, tg_error *err) 
                    "the task has no \"%s\" to score against", tg_excerpt_of(name).text);
 }
 
-void tg_add_plain_value(tg_slice json, tg_buf *out) {
-    tg_json scanner = tg_json_over(json);
-    tg_slice escaped;
-    if (tg_json_string(&scanner, &escaped))
-        tg_json_unescape(escaped, out);
-    else
-        tg_buf_add(out, json);
-}
-
 static bool opens_container(tg_slice text) { return text.len && (text.ptr[0] == '[' || text.ptr[0] == '{'); }
 
 bool tg_task_structure(tg_slice task, tg_slice name, tg_buf *storage, tg_slice *json, tg_error *err) {
     if (!tg_task_field(task, name, json, err)) return false;
     storage->len = 0;
-    tg_add_plain_value(*json, storage);
+    tg_json_add_text(*json, storage);
     tg_slice text = tg_slice_trim(tg_buf_slice(storage));
     if (opens_container(text) && tg_json_valid(text)) *json = text;
     return true;
@@ -34,18 +26,26 @@ bool tg_task_structure(tg_slice task, tg_slice name, tg_buf *storage, tg_slice *
 
 bool tg_fill_from_task(tg_slice text, tg_slice task, void (*add)(tg_buf *out, tg_slice value), tg_buf *out,
                        tg_error *err) {
-    for (;;) {
-        const char *open = text.len ? memmem(text.ptr, text.len, "{{", 2) : NULL, *end = text.ptr + text.len;
-        const char *close = open ? memmem(open, (size_t)(end - open), "}}", 2) : NULL;
-        tg_buf_add(out, close ? tg_slice_between(text.ptr, open) : text);
-        if (!close) return true;
-        tg_slice json;
-        if (!tg_task_field(task, tg_slice_trim(tg_slice_between(open + 2, close)), &json, err)) return false;
+    tg_slice before, name, json;
+    while (tg_next_placeholder(&text, &before, &name)) {
+        if (!tg_task_field(task, name, &json, err)) return false;
         tg_buf value = {0};
-        tg_add_plain_value(json, &value);
+        tg_json_add_text(json, &value);
+        tg_buf_add(out, before);
         add(out, tg_buf_slice(&value));
         tg_buf_deinit(&value);
-        text = tg_slice_between(close + 2, end);
+    }
+    tg_buf_add(out, before);
+    return true;
+}
+
+void tg_scorer_add_field_names(const tg_scorer *scorer, tg_texts *names) {
+    tg_slice rest = tg_slice_of(scorer->subject), before, name;
+    if (scorer->kind == TG_SCORE_REGEX || scorer->kind == TG_SCORE_JUDGE) {
+        while (tg_next_placeholder(&rest, &before, &name)) tg_texts_add(names, tg_slice_dup(name));
+    } else if (tg_scorer_is_built_in(scorer)) {
+        if (rest.len) tg_texts_add(names, tg_slice_dup(rest));
+        for (size_t i = 0; i < scorer->node->count; i++) tg_texts_add(names, tg_strdup(scorer->node->items[i]->text));
     }
 }
 
@@ -98,7 +98,7 @@ bool tg_scoring_check_task(const tg_scoring *scoring, tg_slice task, tg_error *e
 static void add_field(tg_slice task, const char *name, tg_buf *out) {
     tg_slice json;
     tg_error ignored;
-    if (tg_task_field(task, tg_slice_of(name), &json, &ignored)) tg_add_plain_value(json, out);
+    if (tg_task_field(task, tg_slice_of(name), &json, &ignored)) tg_json_add_text(json, out);
 }
 
 void tg_scorer_add_expected(const tg_scorer *scorer, tg_slice task, tg_buf *out) {

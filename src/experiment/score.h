@@ -53,6 +53,8 @@ void tg_scoring_deinit(tg_scoring *scoring);
 /* Appends everything that decides a score, for hashing. The content of a command's script and of a judge's labels is
  * the caller's to add. */
 void tg_scoring_describe(const tg_scoring *scoring, tg_buf *out);
+/* Adds the names of the task's fields that it reads, each to release with free. */
+void tg_scorer_add_field_names(const tg_scorer *scorer, tg_texts *names);
 /* Whether every scorer can work on this task. The caller adds its file and line to the error. */
 bool tg_scoring_check_task(const tg_scoring *scoring, tg_slice task, tg_error *err);
 

@@ -78,7 +78,7 @@ static bool fail_empty(const tg_scorer *scorer, tg_error *err) {
 
 static bool matches_value(const tg_scorer *scorer, tg_slice json, tg_slice reply, bool *found, tg_error *err) {
     tg_buf text = {0};
-    tg_add_plain_value(json, &text);
+    tg_json_add_text(json, &text);
     tg_slice wanted = tg_slice_trim(tg_buf_slice(&text));
     bool fine = wanted.len ? matches_text(scorer, wanted, reply, found, err) : fail_empty(scorer, err);
     if (fine && is_number(json)) *found |= are_equal_numbers(wanted, reply);
@@ -141,8 +141,8 @@ static bool are_equal_containers(tg_slice a, tg_slice b) {
 static bool fields_agree(const tg_scorer *scorer, tg_slice wanted, tg_slice given) {
     if (!given.len) return false;
     tg_buf texts[2] = {0}, source = {0};
-    tg_add_plain_value(wanted, &texts[0]);
-    tg_add_plain_value(given, &texts[1]);
+    tg_json_add_text(wanted, &texts[0]);
+    tg_json_add_text(given, &texts[1]);
     tg_slice a = tg_slice_trim(tg_buf_slice(&texts[0])), b = tg_slice_trim(tg_buf_slice(&texts[1]));
     bool same = tg_slice_eq(a, b) || ((is_number(wanted) || is_number(given)) && are_equal_numbers(a, b)) ||
                 are_equal_containers(a, b);

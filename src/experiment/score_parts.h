@@ -2,6 +2,7 @@
 #pragma once
 
 #include "experiment/score.h"
+#include "format/json_members.h"
 #include "format/pattern.h"
 
 /* Each scores the part of a reply that counts. It looks at the task first, so an empty reply checks the task. */
@@ -12,8 +13,6 @@ tg_scoring_method tg_score_text, tg_score_regex, tg_score_fields, tg_score_ranki
 bool tg_task_field(tg_slice task, tg_slice name, tg_slice *json, tg_error *err);
 /* The same, but text that holds a JSON list or object, as a table's cell must, gives that. It may lie in `storage`. */
 bool tg_task_structure(tg_slice task, tg_slice name, tg_buf *storage, tg_slice *json, tg_error *err);
-/* Appends a string's text, or any other value as it is written. */
-void tg_add_plain_value(tg_slice json, tg_buf *out);
 
 /* Appends a template with each {{field}} filled in by `add`, which gets the field's text. */
 bool tg_fill_from_task(tg_slice text, tg_slice task, void (*add)(tg_buf *out, tg_slice value), tg_buf *out,

@@ -49,7 +49,7 @@ static void add_json_id(id_list *list, tg_slice json) {
     if (tg_json_integer(&scanner, &number))
         tg_buf_add_int(&text, number);
     else
-        tg_add_plain_value(json, &text);
+        tg_json_add_text(json, &text);
     add_id(list, tg_buf_slice(&text), 1);
     tg_buf_deinit(&text);
 }

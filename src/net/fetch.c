@@ -42,13 +42,17 @@ static void on_fail(tg_exchange *exchange, tg_net_failure failure, const char *w
 static void on_check(tg_timer *timer) {
     waiting *wait = TG_OWNER(timer, waiting, check);
     int64_t now_ns = tg_now_ns();
-    if (now_ns < wait->deadline_at_ns && !tg_interrupted()) {
+    int64_t own_patience_ns = wait->fetch->own_patience_ns;
+    if (now_ns < wait->deadline_at_ns && (own_patience_ns || !tg_interrupted())) {
         tg_timer_start(&wait->loop, timer, now_ns + check_every_ns);
         return;
     }
     tg_exchange_abort(&wait->exchange);
     tg_loop_stop(&wait->loop);
-    if (tg_interrupted())
+    if (own_patience_ns)
+        tg_error_set(wait->err, TG_ERR_RUN, NULL, "%s gave no answer within %d s", wait->origin->authority.ptr,
+                     (int)(own_patience_ns / TG_SECOND));
+    else if (tg_interrupted())
         tg_error_set(wait->err, TG_ERR_RUN, NULL, "interrupted before the first request");
     else if (wait->exchange.sent)
         tg_error_set(wait->err, TG_ERR_RUN,
@@ -64,7 +68,7 @@ bool tg_fetch_run(tg_fetch *fetch, tg_origin *origin, tg_error *err) {
                     .origin = origin,
                     .err = err,
                     .check.on_due = on_check,
-                    .deadline_at_ns = tg_now_ns() + patience_ns};
+                    .deadline_at_ns = tg_now_ns() + (fetch->own_patience_ns ? fetch->own_patience_ns : patience_ns)};
     wait.exchange = (tg_exchange){.handler = &handler,
                                   .method = fetch->method,
                                   .target = fetch->target,

@@ -1,4 +1,4 @@
-/* One request, waited for. For asking a server something before a run; never on a loop. */
+/* One request, waited for. Never for use on a loop. */
 #pragma once
 
 #include "net/origin.h"
@@ -6,8 +6,9 @@
 typedef struct {
     const char *method;
     tg_slice target, headers, body;
-    int status;   /* of the reply */
-    tg_buf reply; /* the caller releases it */
+    int64_t own_patience_ns; /* not 0 for one that waits this long, even after an interrupt */
+    int status;              /* of the reply */
+    tg_buf reply;            /* the caller releases it */
 } tg_fetch;
 
 /* Fails if no whole reply comes within five seconds, or at an interrupt. Any status but a proxy's 407 counts as a

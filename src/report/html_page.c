@@ -267,6 +267,20 @@ void tg_plot_point(tg_plot *plot, double x, double y, const char *remark) {
     tg_put_array_end(&plot->json);
 }
 
+void tg_plot_bubble(tg_plot *plot, const tg_bubble *bubble) {
+    tg_put_array(&plot->json, NULL);
+    tg_put_number(&plot->json, NULL, bubble->x);
+    tg_put_number(&plot->json, NULL, bubble->y);
+    tg_put_text(&plot->json, NULL, bubble->remark);
+    tg_put_object(&plot->json, NULL);
+    tg_put_number(&plot->json, "low", bubble->low);
+    tg_put_number(&plot->json, "high", bubble->high);
+    tg_put_number(&plot->json, "size", bubble->size);
+    tg_put_text(&plot->json, "label", bubble->label);
+    tg_put_object_end(&plot->json);
+    tg_put_array_end(&plot->json);
+}
+
 static void add_guide(tg_plot *plot, const char *label, const char *shape, double x, double y) {
     begin_layer(plot, label, shape);
     tg_put_number(&plot->json, "x", x);
@@ -309,8 +323,8 @@ static double tick_step_ms(double span_ms) {
     return power * (ratio >= 5 ? 5 : ratio >= 2 ? 2 : 1);
 }
 
-tg_lanes tg_lanes_begin(tg_buf *out, double span_ms, const char *value_title, const char *remark_title) {
-    tg_lanes lanes = {out, fmax(span_ms, 1e-3)};
+tg_lane_chart tg_lanes_begin(tg_buf *out, double span_ms, const char *value_title, const char *remark_title) {
+    tg_lane_chart lanes = {out, fmax(span_ms, 1e-3)};
     double step_ms = tick_step_ms(lanes.span_ms), scale = step_ms >= 500 ? 1000 : 1;
     tg_html(out, "<div class=lanes style='--step:%.3f%%'>\n<div class='lane axis'><div></div><div class=ticks>",
             100 * step_ms / lanes.span_ms);
@@ -323,20 +337,22 @@ tg_lanes tg_lanes_begin(tg_buf *out, double span_ms, const char *value_title, co
     return lanes;
 }
 
-void tg_lane_track(const tg_lanes *lanes) {
+void tg_lane_track(const tg_lane_chart *lanes) {
     tg_html(lanes->out, "<svg viewBox='0 0 %d 20' preserveAspectRatio=none aria-hidden=true>", TG_TRACK_WIDTH);
 }
 
-double tg_lane_x(const tg_lanes *lanes, double ms) { return TG_TRACK_WIDTH * fmin(fmax(ms / lanes->span_ms, 0), 1); }
+double tg_lane_x(const tg_lane_chart *lanes, double ms) {
+    return TG_TRACK_WIDTH * fmin(fmax(ms / lanes->span_ms, 0), 1);
+}
 
-void tg_lane_bar(const tg_lanes *lanes, const char *look, double from_ms, double to_ms) {
+void tg_lane_bar(const tg_lane_chart *lanes, const char *look, double from_ms, double to_ms) {
     double x = tg_lane_x(lanes, from_ms);
     tg_html(lanes->out, "<rect class='%s' x='%.1f' width='%.1f' height='20'/>", look, x,
             fmax(tg_lane_x(lanes, to_ms) - x, 1.5));
 }
 
-void tg_lane_end(const tg_lanes *lanes, const char *value, const char *remark) {
+void tg_lane_end(const tg_lane_chart *lanes, const char *value, const char *remark) {
     tg_html(lanes->out, "</svg><div class=value><b>%s</b> <small>%s</small></div></div>\n", value, remark);
 }
 
-void tg_lanes_end(const tg_lanes *lanes) { tg_html(lanes->out, "</div>\n"); }
+void tg_lanes_end(const tg_lane_chart *lanes) { tg_html(lanes->out, "</div>\n"); }

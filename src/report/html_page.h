@@ -72,6 +72,15 @@ void tg_plot_begin(tg_plot *plot, tg_buf *out, const char *name, const char *tit
 void tg_plot_series(tg_plot *plot, const char *label, const char *shape, const char *look);
 /* A y that is NaN breaks the line. `remark` may be NULL. */
 void tg_plot_point(tg_plot *plot, double x, double y, const char *remark);
+
+/* A point of the shape "bubbles". */
+typedef struct {
+    double x, y, low, high;
+    double size; /* sets its area; NaN for the usual one */
+    const char *label, *remark;
+} tg_bubble;
+void tg_plot_bubble(tg_plot *plot, const tg_bubble *bubble);
+
 /* A line across at y, with a mark at x unless that is NaN. */
 void tg_plot_bound(tg_plot *plot, const char *label, double x, double y);
 /* Shades all that is right of x. */
@@ -86,14 +95,14 @@ enum { TG_TRACK_WIDTH = 1000 };
 typedef struct {
     tg_buf *out;
     double span_ms;
-} tg_lanes;
+} tg_lane_chart;
 
 /* The titles stand over each row's value and remark. */
-tg_lanes tg_lanes_begin(tg_buf *out, double span_ms, const char *value_title, const char *remark_title);
+tg_lane_chart tg_lanes_begin(tg_buf *out, double span_ms, const char *value_title, const char *remark_title);
 /* The caller opens a row with <div class=lane> and writes its name, then this, the shapes, and tg_lane_end. */
-void tg_lane_track(const tg_lanes *lanes);
-double tg_lane_x(const tg_lanes *lanes, double ms);
+void tg_lane_track(const tg_lane_chart *lanes);
+double tg_lane_x(const tg_lane_chart *lanes, double ms);
 /* Never too narrow to see. */
-void tg_lane_bar(const tg_lanes *lanes, const char *look, double from_ms, double to_ms);
-void tg_lane_end(const tg_lanes *lanes, const char *value, const char *remark);
-void tg_lanes_end(const tg_lanes *lanes);
+void tg_lane_bar(const tg_lane_chart *lanes, const char *look, double from_ms, double to_ms);
+void tg_lane_end(const tg_lane_chart *lanes, const char *value, const char *remark);
+void tg_lanes_end(const tg_lane_chart *lanes);

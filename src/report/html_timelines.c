@@ -6,7 +6,7 @@
 
 /* Events that fall in one column share a stroke, so a long reply costs no more than a short one and every gap that
  * is wide enough to see stays. */
-static void add_events(const tg_lanes *lanes, const tg_timeline *timeline) {
+static void add_events(const tg_lane_chart *lanes, const tg_timeline *timeline) {
     double at_ms = tg_ns_to_ms(timeline->ttft_ns);
     int drawn = -1;
     tg_html(lanes->out, "<path class=events d='");
@@ -27,7 +27,7 @@ static void describe_timeline(const tg_timeline *timeline, tg_buf *text) {
         tg_buf_printf(text, "%sgap %s", text->len ? ", " : "", tg_show_ms((double)longest_us / 1e3).text);
 }
 
-static void add_timeline(const tg_lanes *lanes, const tg_timeline *timeline, double bound_ms) {
+static void add_timeline(const tg_lane_chart *lanes, const tg_timeline *timeline, double bound_ms) {
     tg_buf *out = lanes->out, text = {0};
     double e2e_ms = tg_ns_to_ms(timeline->e2e_ns), ttft_ms = tg_ns_to_ms(timeline->ttft_ns);
     tg_html(out, "<div class=lane><div class=name");
@@ -66,7 +66,7 @@ static void add_timelines(const tg_timelines *kept, size_t most, const char *tit
     if (has_events) tg_html(out, "<li><i class=events></i>Output, a stroke for each event</li>");
     if (rule && rule->bound <= tg_ns_to_ms(span_ns)) tg_html(out, "<li><i class=bound></i>%s</li>", rule->text);
     tg_html(out, "</ul>\n");
-    tg_lanes lanes = tg_lanes_begin(out, tg_ns_to_ms(span_ns), "", "");
+    tg_lane_chart lanes = tg_lanes_begin(out, tg_ns_to_ms(span_ns), "", "");
     for (size_t i = 0; i < count; i++) add_timeline(&lanes, &kept->items[i], rule ? rule->bound : NAN);
     tg_lanes_end(&lanes);
     tg_html(out, "</div>\n");

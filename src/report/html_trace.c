@@ -19,7 +19,7 @@ static void add_stage(const tg_span_stage *stage, tg_buf *out) {
 }
 
 /* Stretches that are too close to tell apart are drawn as one. */
-static void add_path(const tg_lanes *lanes, const tg_span_tree *tree, size_t node) {
+static void add_path(const tg_lane_chart *lanes, const tg_span_tree *tree, size_t node) {
     int64_t from_ns = TG_UNKNOWN, to_ns = 0;
     for (const tg_span_segment *part = tree->segments; part < tree->segments + tree->segment_count; part++) {
         if (part->node != node) continue;
@@ -31,7 +31,7 @@ static void add_path(const tg_lanes *lanes, const tg_span_tree *tree, size_t nod
     if (from_ns >= 0) tg_lane_bar(lanes, "path", tg_ns_to_ms(from_ns), tg_ns_to_ms(to_ns));
 }
 
-static void add_span(const tg_lanes *lanes, const tg_span_tree *tree, size_t index) {
+static void add_span(const tg_lane_chart *lanes, const tg_span_tree *tree, size_t index) {
     const tg_span_node *node = &tree->nodes[index];
     tg_html(lanes->out, "<div class='lane%s'><div class=name style='--depth:%d'>", node->on_path ? "" : " off",
             (int)tg_min((int64_t)node->depth, MOST_INDENT));
@@ -76,7 +76,7 @@ void tg_html_waterfall(const tg_span_tree *tree, const char *title, tg_buf *out)
             title, TG_SLICE_ARG(tg_slice_first(tg_slice_of(tree->trace_id), LONGEST_NAME)));
     bool *chosen = choose_spans(tree);
     int64_t hidden_ns = 0;
-    tg_lanes lanes = tg_lanes_begin(out, tg_ns_to_ms(tree->root_ns), "Took", "On path");
+    tg_lane_chart lanes = tg_lanes_begin(out, tg_ns_to_ms(tree->root_ns), "Took", "On path");
     for (size_t i = 0; i < tree->node_count; i++) {
         if (chosen[i]) add_span(&lanes, tree, i);
         hidden_ns += chosen[i] ? 0 : tree->nodes[i].critical_ns;

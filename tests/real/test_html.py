@@ -7,6 +7,8 @@ from functools import partial
 import pytest
 
 from support import wait_for
+from support.experiments import answer_by_skill, write_experiment, write_tasks
+from support.mock_servers import Http1Server
 from support.pages import HOSTILE, Page, search_capacity, varied_records, write_zipkin
 from support.runs import taking, write_run
 
@@ -183,3 +185,16 @@ def test_a_waterfall(browser, tailgate, tmp_path):
     for width in (1100, 360):
         check(browser, tmp_path / "trace.html", 0, width=width)
         assert HOSTILE in browser.evaluate("document.querySelector('.waterfall').textContent")
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+def test_an_experiment_is_drawn_with_a_mark_for_each_candidate(browser, tailgate, tmp_path, serve, width):
+    write_tasks(tmp_path, 60, lambda i: {"category": HOSTILE if i % 2 else "plain"})
+    models = {"good": 3, "m80": 1, "m10": 0.2}
+    price = {name: {"in": amount, "out": amount} for name, amount in models.items()}
+    file = write_experiment(tmp_path, serve(Http1Server(answer_by_skill)).url, grid={"model": [*models]}, price=price)
+    tailgate("experiment", file, "--out", "out", expect=0)
+    assert "Failures by category" in check(browser, tmp_path / "out/report.html", 1, width=width)
+    radii = browser.evaluate("""Chart.getChart(document.querySelector("canvas[role=img]")).getSortedVisibleDatasetMetas()
+        .flatMap(({ data }) => data.map(({ options }) => options.radius))""")
+    assert [(radius / max(radii)) ** 2 for radius in sorted(radii)] == pytest.approx([0.2 / 3, 1 / 3, 1])

@@ -236,7 +236,7 @@ TEST(labels_read_the_same_however_they_were_saved) {
         {"labels.jsonl", "{\"reply\":\"Caf\u00e9, "
                          "\\\"no\\\"\",\"question\":\"Why?\",\"label\":true}\n{\"question\":\"How?\",\"reply\":\"\","
                          "\"label\":\"fail\"}\n"}};
-    for (int form = 1; form < 2 * SAVED_FORMS; form += 2) {
+    for (int form = 0; form < 2 * SAVED_FORMS; form++) {
         tg_scorer judge = {.kind = TG_SCORE_JUDGE, .subject = "It answers {{question}}"};
         judge.judge.labels = sample_saved_as(files[form % 2][0], files[form % 2][1], form / 2);
         tg_labels labels = {0};

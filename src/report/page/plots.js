@@ -20,6 +20,12 @@ const LOOKS = {
 
 const isAlone = ({ dataset: { data }, dataIndex: i }) => data[i - 1]?.y == null && data[i + 1]?.y == null;
 
+function radiusOf({ chart, raw }) {
+  const largest = Math.max(...chart.data.datasets.flatMap(({ data }) => data.map(({ point }) => point[3]?.size ?? 0)));
+  const size = raw?.point[3].size ?? null;
+  return largest && size !== null ? Math.max(3, 18 * Math.sqrt(size / largest)) : 6;
+}
+
 const SHAPES = {
   steps: () => ({ showLine: true, stepped: "after", pointRadius: 0 }),
   line: () => ({ showLine: true, pointRadius: (context) => (isAlone(context) ? 2.5 : 0) }),
@@ -27,6 +33,7 @@ const SHAPES = {
   dots: () => ({ pointRadius: 3.5, borderWidth: 0 }),
   marks: () => ({ pointRadius: 5, pointHoverRadius: 7, order: -1 }),
   cloud: (look) => ({ pointRadius: look.point === "circle" ? 2.5 : 3.5, borderWidth: 0, backgroundColor: `${colour(look.colour)}90` }),
+  bubbles: (look) => ({ pointRadius: radiusOf, pointHoverRadius: radiusOf, borderWidth: 1.5, clip: 24, backgroundColor: `${colour(look.colour)}70` }),
   bars: (look) => ({ type: "bar", backgroundColor: fillOf(look), borderWidth: 1, borderSkipped: false, barPercentage: 0.85, categoryPercentage: 1 }),
 };
 
@@ -112,6 +119,15 @@ function shareAxis(_, values) {
   return { show, scale: linearScale(Math.max(...values) || 0.01, show) };
 }
 
+// Scores often lie close together, so this axis need not start at 0.
+function scoreAxis(_, values) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const step = roundUp(Math.max(high - low, 0.01) / 7);
+  const [min, max] = [Math.floor(low / step - 0.01) * step, high + step / 3];
+  const show = (score) => digits(score, 3);
+  return { show, scale: { min: Math.max(0, min), max, afterBuildTicks: ticksAt(() => multiplesOf(step, max).filter((at) => at > min - step / 2)), ticks: { callback: show } } };
+}
+
 // A long search doubles its load many times, so its steps would crowd at the left of a linear axis.
 function loadAxis(spec, values) {
   const axis = countAxis(spec, values);
@@ -119,17 +135,19 @@ function loadAxis(spec, values) {
   return high < 100 * low ? axis : { ...axis, scale: logScale(low, high, axis.show), isLog: true };
 }
 
-const AXES = { percentile: percentileAxis, ms: msAxis, seconds: secondsAxis, count: countAxis, share: shareAxis, load: loadAxis };
+const AXES = { percentile: percentileAxis, ms: msAxis, seconds: secondsAxis, count: countAxis, share: shareAxis, score: scoreAxis, load: loadAxis };
 
 function stackHeights({ layers }) {
   const bars = layers.filter(({ shape }) => shape === "bars");
   return bars[0]?.points.map((_, i) => bars.reduce((sum, { points }) => sum + points[i][1], 0)) ?? [];
 }
 
+const bubblesOf = ({ layers }) => layers.filter(({ shape }) => shape === "bubbles").flatMap(({ points }) => points.map((point) => point[3]));
+
 function axisOf(spec, name) {
   const index = name === "x" ? 0 : 1;
   const values = spec.layers.flatMap((layer) => layer.points?.map((point) => point[index]) ?? layer[name]);
-  if (name === "y") values.push(...stackHeights(spec));
+  if (name === "y") values.push(...stackHeights(spec), ...bubblesOf(spec).flatMap(({ low, high }) => [low, high]));
   const axis = { place: (value) => value, ...AXES[spec[name].unit](spec[name], values.filter((value) => value !== null)) };
   const { title } = spec[name];
   axis.scale = {
@@ -188,6 +206,29 @@ function guidesPlugin(layers, x, y) {
   };
 }
 
+// Gives each bubble its interval and its label. A label that would cover another moves aside.
+const bubblesPlugin = {
+  id: "bubbles",
+  afterDatasetsDraw(chart) {
+    const { ctx: pen, scales } = chart;
+    const taken = [];
+    pen.save();
+    chart.data.datasets.forEach(({ data, look }, index) =>
+      chart.getDatasetMeta(index).data.forEach(({ x, y, options }, i) => {
+        const bubble = data[i].point[3];
+        if (!bubble) return;
+        stroke(pen, look.colour, [], [x, scales.y.getPixelForValue(bubble.low)], [x, scales.y.getPixelForValue(bubble.high)]);
+        let left = x + options.radius + 3;
+        while (taken.some(([atX, atY]) => Math.abs(atX - left) < 18 && Math.abs(atY - y) < 12)) left += 6;
+        taken.push([left, y]);
+        Object.assign(pen, { fillStyle: colour("ink"), textBaseline: "middle", font: `600 12px ${Chart.defaults.font.family}` });
+        pen.fillText(bubble.label, left, y);
+      }),
+    );
+    pen.restore();
+  },
+};
+
 function swatchOf(layer) {
   const pen = Object.assign(document.createElement("canvas"), { width: 48, height: 24 }).getContext("2d");
   const look = LOOKS[layer.look];
@@ -217,6 +258,7 @@ function datasetOf(layer, x, y, leastBar) {
   const height = (value) => (layer.shape === "bars" ? Math.max(value, leastBar) : y.place(value));
   return {
     label: layer.label ?? "",
+    look,
     data: layer.points.map((point) => ({ x: x.place(point[0]), y: point[1] === null ? null : height(point[1]), point })),
     borderColor: colour(look.colour),
     backgroundColor: colour(look.colour),
@@ -249,12 +291,12 @@ function draw(figure) {
   new Chart(canvas, {
     type: "scatter",
     data: { datasets: series.map((layer) => datasetOf(layer, x, y, leastBar)) },
-    plugins: [guidesPlugin(spec.layers, x, y)],
+    plugins: [guidesPlugin(spec.layers, x, y), bubblesPlugin],
     options: {
       animation: false,
       maintainAspectRatio: false,
       devicePixelRatio: Math.max(2, window.devicePixelRatio),
-      layout: { padding: { top: 6, right: 14 } },
+      layout: { padding: { top: 6, right: bubblesOf(spec).length ? 36 : 14 } },
       interaction: { mode: "nearest", axis: spec.x.unit === "seconds" ? "x" : "xy", intersect: false },
       scales: { x: x.scale, y: y.scale },
       plugins: { legend: { display: false }, tooltip: { callbacks, filter: ({ raw }) => raw.y !== null, displayColors: false } },
