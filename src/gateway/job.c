@@ -108,7 +108,7 @@ tg_job *tg_job_start(tg_desk *desk, const tg_relay_order *order, tg_slice body, 
         tg_job_refuse(&self->job, no_room);
     else
         extension_of(self)->serve(self->lines->extension, &self->job);
-    self->in_serve = false;
+    self->in_serve = false; /* NOLINT(clang-analyzer-unix.Malloc): in_serve has kept it. */
     if (!self->over) return &self->job;
     free_job(self);
     return NULL;

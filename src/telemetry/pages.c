@@ -115,9 +115,11 @@ void tg_page_board_free(tg_page_board *board) {
 /* Takes the first off a list. NULL if it is empty. */
 static tg_page_question *pop(tg_link *list) {
     if (tg_list_empty(list)) return NULL;
-    tg_page_question *first = TG_OWNER(list->next, tg_page_question, link);
-    tg_link_remove(&first->link);
-    return first;
+    tg_link *first = list->next;
+    list->next = first->next;
+    first->next->prev = list;
+    tg_link_init(first);
+    return TG_OWNER(first, tg_page_question, link);
 }
 
 void tg_page_board_answer(tg_page_board *board, tg_page_writer *write, void *user) {
