@@ -14,7 +14,7 @@ typedef struct {
     const tg_span_settings *spans; /* or NULL */
     bool logs;
     /* For prompts' hashes. Never stored, so that a log holds nothing with which to test a guess at a prompt. */
-    uint64_t salt[2];
+    tg_prefix_salt salt;
     _Atomic int64_t in_flight;
 } tg_commons;
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/random.h"
 #include "gateway/watching.h"
 #include "gateway/worker.h"
 
@@ -75,7 +74,7 @@ static bool start_watch(tg_gateway *gateway, const tg_gateway_config *config, tg
     commons->spans = gateway->observer.spans;
     commons->logs = config->log.path != NULL;
     if (!config->metrics && !commons->logs && !commons->spans) return true;
-    for (size_t i = 0; i < TG_COUNT(commons->salt); i++) commons->salt[i] = tg_random_entropy();
+    commons->salt = tg_prefix_salt_draw();
     tg_watch_settings settings = {.command = "serve",
                                   .measures = config->metrics,
                                   .spans = commons->spans,

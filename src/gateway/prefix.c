@@ -61,29 +61,48 @@ static inline void sip_absorb(uint64_t v[4], uint64_t word) {
     v[0] ^= word;
 }
 
-/* For a length that is a multiple of 256, so that the last word is 0. The state can go on absorbing. */
-static uint64_t sip_result(const uint64_t state[4]) {
+/* For a length in whole words. The state can go on absorbing. */
+static uint64_t sip_result(const uint64_t state[4], uint64_t length_bytes) {
     uint64_t v[4] = {state[0], state[1], state[2], state[3]};
-    sip_absorb(v, 0);
+    sip_absorb(v, length_bytes << 56);
     v[2] ^= 0xff;
     for (int i = 0; i < 3; i++) sip_round(v);
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
-/* SipHash-1-3 of each prefix, in one pass. It is cut to 48 bits, which every JSON reader takes as an exact number. */
-void tg_prefix_hashes_set(tg_record *record, const tg_prompt_parts *prompt, const uint64_t salt[2]) {
+tg_prefix_salt tg_prefix_salt_draw(void) {
+    tg_prefix_salt salt = {.sip = {tg_random_entropy(), tg_random_entropy()}};
+    for (size_t i = 0; i < TG_COUNT(salt.words); i++) salt.words[i] = tg_random_entropy();
+    return salt;
+}
+
+/* NH, the hash of UMAC (Black and others, 1999): two blocks agree under at most one salt in 2^64. */
+static __uint128_t condensed(const uint64_t *words, const tg_prefix_salt *salt) {
+    __uint128_t sum = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < TG_COUNT(salt->words); i += 2)
+        sum += (__uint128_t)(words[i] + salt->words[i]) * (words[i + 1] + salt->words[i + 1]);
+    return sum;
+}
+
+/* SipHash-1-3 of each prefix's condensed blocks, in one pass. It is cut to 48 bits, which every JSON reader takes as an
+ * exact number. */
+void tg_prefix_hashes_set(tg_record *record, const tg_prompt_parts *prompt, const tg_prefix_salt *salt) {
     tg_prompt_parts rest = *prompt;
     record->prompt_bytes = (int64_t)(rest.parts[0].len + rest.parts[1].len + rest.parts[2].len);
     record->prefix_hashes.len = 0;
     if (record->prompt_bytes < TG_PREFIX_BLOCK_BYTES) return;
-    uint64_t state[4] = {salt[0] ^ 0x736f6d6570736575U, salt[1] ^ 0x646f72616e646f6dU, salt[0] ^ 0x6c7967656e657261U,
-                         salt[1] ^ 0x7465646279746573U};
+    const uint64_t *key = salt->sip;
+    uint64_t state[4] = {key[0] ^ 0x736f6d6570736575U, key[1] ^ 0x646f72616e646f6dU, key[0] ^ 0x6c7967656e657261U,
+                         key[1] ^ 0x7465646279746573U};
     uint64_t words[TG_PREFIX_BLOCK_BYTES / sizeof(uint64_t)];
     tg_writer writer = {.out = &record->prefix_hashes};
     tg_put_array(&writer, NULL);
-    for (int count = 0; count < MOST_HASHES && take(&rest, words, sizeof words); count++) {
-        for (size_t i = 0; i < TG_COUNT(words); i++) sip_absorb(state, words[i]);
-        tg_put_int(&writer, NULL, (int64_t)(sip_result(state) >> 16));
+    for (size_t count = 1; count <= MOST_HASHES && take(&rest, words, sizeof words); count++) {
+        __uint128_t block = condensed(words, salt);
+        sip_absorb(state, (uint64_t)block);
+        sip_absorb(state, (uint64_t)(block >> 64));
+        tg_put_int(&writer, NULL, (int64_t)(sip_result(state, count * sizeof block) >> 16));
     }
     tg_put_array_end(&writer);
 }

@@ -20,6 +20,11 @@ typedef struct {
 } tg_prefix_keys;
 tg_prefix_keys tg_prefix_keys_of(const tg_prompt_parts *prompt);
 
+typedef struct {
+    uint64_t sip[2], words[TG_PREFIX_BLOCK_BYTES / sizeof(uint64_t)];
+} tg_prefix_salt;
+tg_prefix_salt tg_prefix_salt_draw(void);
+
 /* Sets the record's prompt_bytes and prefix_hashes: one for each whole block, which covers all before it too. Without
  * the salt they tell only which prompts begin alike. */
-void tg_prefix_hashes_set(tg_record *record, const tg_prompt_parts *prompt, const uint64_t salt[2]);
+void tg_prefix_hashes_set(tg_record *record, const tg_prompt_parts *prompt, const tg_prefix_salt *salt);

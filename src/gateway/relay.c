@@ -317,7 +317,7 @@ static void begin_record(tg_relay *relay, const tg_relay_order *order, int64_t n
     record->streamed = order->inquiry.stream;
     record->max_tokens = order->inquiry.max_tokens;
     if (commons->spans) tg_json_unescape(tg_unquoted(order->inquiry.model), &record->asked_model);
-    if (commons->logs) tg_prefix_hashes_set(record, &order->inquiry.prompt, commons->salt);
+    if (commons->logs) tg_prefix_hashes_set(record, &order->inquiry.prompt, &commons->salt);
 }
 
 static void begin_plan(tg_relay *relay, const tg_relay_order *order) {

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "format/json_write.h"
 
-enum { MOST_NAMES = 24, NAME_SIZE = 64 };
+enum { MOST_NAMES = 24, NAME_SIZE = 64, USUAL_MEMBER_BYTES = 24 };
 
 /* Like tg_slice_cut, but a description in quotes may hold the separator. */
 static tg_slice cut_unquoted(tg_slice *rest, char separator) {
@@ -85,6 +85,7 @@ void tg_server_timing_read(const tg_http_head *head, tg_buf *out) {
         for (line = tg_slice_after(line, field.len); line.len;) take_metric(&all, &line);
     }
     if (!all.count) return;
+    tg_buf_reserve(out, all.count * USUAL_MEMBER_BYTES);
     tg_writer writer = {.out = out};
     tg_put_object(&writer, NULL);
     for (size_t i = 0; i < all.count; i++)

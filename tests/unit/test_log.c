@@ -23,7 +23,7 @@ static tg_path folder;
 static tg_log_settings settings;
 static atomic_int troubles, recoveries;
 static int64_t next_id;
-static uint64_t log_salt[2];
+static tg_prefix_salt salt;
 
 static void on_trouble(void *user, const char *what, const tg_error *problem) {
     (void)user, (void)what;
@@ -41,7 +41,7 @@ static tg_log *open_log(void) {
     tg_log *log = tg_log_open(&settings, "serve", on_trouble, NULL, &err);
     assert_non_null(log);
     next_id = tg_log_first_id(log);
-    log_salt[0]++;
+    salt = tg_prefix_salt_draw();
     return log;
 }
 
@@ -52,7 +52,7 @@ static void put(tg_log *log, int count, const tg_prompt_parts *prompt) {
     for (int i = 0; i < count; i++) {
         record->id = next_id++;
         tg_buf_add_str(&record->labels, "{\"caller\":\"shop\"}");
-        if (prompt) tg_prefix_hashes_set(record, prompt, log_salt);
+        if (prompt) tg_prefix_hashes_set(record, prompt, &salt);
         record->start_us = record->id;
         record->e2e_ns = TG_MS;
         record->tokens.input = record->prompt_bytes / 2;
@@ -256,17 +256,22 @@ TEST(a_replay_shares_the_prefixes_that_the_prompts_shared) {
 }
 
 TEST(prefix_hashes_are_those_of_openssl) {
-    const uint64_t salt[2] = {0x0123456789abcdefU, 42};
+    salt = tg_prefix_salt_draw();
     tg_prompt_parts prompt = prompt_that_differs_at(700);
     tg_record *record = tg_record_new();
-    tg_prefix_hashes_set(record, &prompt, salt);
+    tg_prefix_hashes_set(record, &prompt, &salt);
     OSSL_PARAM params[] = {OSSL_PARAM_uint("size", &(unsigned){8}), OSSL_PARAM_uint("c-rounds", &(unsigned){1}),
                            OSSL_PARAM_uint("d-rounds", &(unsigned){3}), OSSL_PARAM_END};
     tg_buf expected = {0};
+    __uint128_t sums[3] = {0};
     for (size_t blocks = 1; blocks <= 3; blocks++) {
-        uint64_t hash;
-        assert_non_null(EVP_Q_mac(NULL, "SIPHASH", NULL, NULL, params, salt, sizeof salt, (unsigned char *)text,
-                                  blocks * TG_PREFIX_BLOCK_BYTES, (unsigned char *)&hash, sizeof hash, NULL));
+        uint64_t hash, pair[2];
+        for (size_t i = 0; i < TG_COUNT(salt.words); i += 2) {
+            memcpy(pair, text + (blocks - 1) * TG_PREFIX_BLOCK_BYTES + i * sizeof *pair, sizeof pair);
+            sums[blocks - 1] += (__uint128_t)(pair[0] + salt.words[i]) * (pair[1] + salt.words[i + 1]);
+        }
+        assert_non_null(EVP_Q_mac(NULL, "SIPHASH", NULL, NULL, params, salt.sip, sizeof salt.sip, (unsigned char *)sums,
+                                  blocks * sizeof *sums, (unsigned char *)&hash, sizeof hash, NULL));
         tg_buf_printf(&expected, "%c%llu", blocks == 1 ? '[' : ',', (unsigned long long)(hash >> 16));
     }
     tg_buf_add_char(&expected, ']');
