@@ -62,13 +62,18 @@ def test_the_page_names_the_winner_and_keeps_replies_and_categories_as_text(tail
 def test_an_mlflow_that_fails_loses_no_result_and_shows_no_token(tailgate, tmp_path, serve, trouble):
     token = "mlflow-token-0123456789"
     refusing = serve(Http1Server(lambda request: refuse(request, 401, f"bad token {token}")))
-    uri = {"closed": f"http://127.0.0.1:{free_port()}", "refusing": refusing.url, "not_http": "sqlite:///m.db"}[trouble]
+    uri = {
+        "closed": f"http://127.0.0.1:{free_port()}",
+        "refusing": f"{refusing.url}/chat/completions",  # The only path that reaches the mock's script.
+        "not_http": "sqlite:///m.db",
+    }[trouble]
     write_tasks(tmp_path, 40)
     file = write_experiment(tmp_path, serve(Http1Server(answer_by_skill)).url)
-    env = {"MLFLOW_TRACKING_URI": uri, "MLFLOW_TRACKING_TOKEN": token, "MLFLOW_EXPERIMENT_ID": "1"}
+    env = {"MLFLOW_TRACKING_URI": uri, "MLFLOW_TRACKING_TOKEN": token}
     ended = tailgate("experiment", file, "--out", "out", "--json", env=env, expect=0)
     assert ended.json["winner"]["name"] == read_json(tmp_path / "out/result.json")["winner"]["name"] == "good"
     assert "MLflow" in ended.stderr
     assert token not in ended.stderr
     if trouble == "refusing":
+        assert "HTTP 401: " in ended.stderr
         assert refusing.requests[0].headers["authorization"] == f"Bearer {token}"
