@@ -215,8 +215,7 @@ void tg_gateway_config_release(tg_gateway_config *config) {
     }
     for (size_t i = 0; i < config->route_count; i++) free(config->routes[i].healthy.items);
     for (size_t i = 0; i < config->caller_count; i++) free(config->callers[i].name);
-    for (size_t i = 0; i < config->owned.count; i++) free((char *)config->owned.items[i]);
-    free(config->owned.items);
+    tg_texts_free_all(&config->owned);
     free(config->upstreams);
     free(config->routes);
     free(config->callers);

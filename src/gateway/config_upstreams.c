@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "gateway/config_parts.h"
-#include "net/http_parser.h"
+#include "llm/endpoint_keys.h"
 
 enum { MOST_WARM_CONNECTIONS = 1024 };
 
@@ -11,33 +11,13 @@ static bool read_api(tg_config_reader *reader, const tg_config_key *key, const t
     return tg_fail(reader->err, TG_ERR_USAGE, "use chat or messages", "the gateway serves no custom API");
 }
 
-static bool read_headers(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
-    if (node->kind != TG_YAML_MAPPING) {
-        tg_error_set(reader->err, TG_ERR_USAGE, NULL, "it must be a mapping of names to values");
-        return tg_keys_blame(reader, node, key->name);
-    }
-    for (size_t i = 0; i < node->count; i += 2) {
-        const tg_yaml_node *name = node->items[i], *value = node->items[i + 1];
-        if (!tg_http_is_header_name(tg_slice_of(name->text)) || value->kind != TG_YAML_SCALAR ||
-            tg_yaml_is_null(value) || !tg_http_is_header_value(tg_slice_of(value->text))) {
-            tg_error_set(reader->err, TG_ERR_USAGE, NULL, "this is not a header's name with one line of text");
-            return tg_keys_blame(reader, name, key->name);
-        }
-        tg_buf line = {0};
-        tg_buf_printf(&line, "%s: %s", name->text, value->text);
-        free(tg_conceal_header(tg_buf_str(&line)));
-        tg_texts_add(field, tg_keys_keep(reader, &line));
-    }
-    return true;
-}
-
 #define AT(member) offsetof(tg_upstream, member)
 
 static const tg_config_key upstream_keys[] = {
     {"url", tg_key_text, AT(settings.url), .example = "\"http://127.0.0.1:8000/v1\"", .is_required = true},
     {"api", read_api, AT(settings.api), .example = "messages"},
     {"api_key_env", tg_key_text, AT(settings.api_key_env), .example = "OPENAI_API_KEY"},
-    {"headers", read_headers, AT(settings.headers), .example = "{X-Team: search}", .takes_parts = true},
+    {"headers", tg_key_headers, AT(settings.headers), .example = "{X-Team: search}", .takes_parts = true},
     {"cacert", tg_key_file, AT(settings.origin.ca_file), .example = "ca.pem"},
     {"insecure", tg_key_flag, AT(settings.origin.insecure), .example = "true"},
     {"warm", tg_key_count, AT(warm_connections), .example = "2", .initial = "2", .most = MOST_WARM_CONNECTIONS},
@@ -45,31 +25,6 @@ static const tg_config_key upstream_keys[] = {
     {"stream_usage", tg_key_flag, AT(stream_usage), .example = "true"},
     {0},
 };
-
-/* An endpoint words its errors for bench's flags. This puts the keys in their place, and gives the first. */
-static const char *respell_flags(char *text, size_t size, const char *url_key) {
-    const char *const keys[][2] = {{"--api-key-env", "api_key_env"},
-                                   {"--api", "api"},
-                                   {"--url", url_key},
-                                   {"--header", "headers"},
-                                   {"--cacert", "cacert"}};
-    const char *first = NULL;
-    tg_buf out = {0};
-    for (const char *at = text; *at;) {
-        size_t i = 0;
-        while (i < TG_COUNT(keys) && strncmp(at, keys[i][0], strlen(keys[i][0])) != 0) i++;
-        if (i == TG_COUNT(keys)) {
-            tg_buf_add_char(&out, *at++);
-            continue;
-        }
-        first = first ? first : keys[i][1];
-        tg_buf_add_str(&out, keys[i][1]);
-        at += strlen(keys[i][0]);
-    }
-    tg_slice_copy(tg_buf_slice(&out), text, size);
-    tg_buf_deinit(&out);
-    return first;
-}
 
 static tg_upstream *add_upstream(tg_config_reader *reader) {
     tg_upstream *upstream = &tg_config_of(reader)->upstreams[tg_config_of(reader)->upstream_count];
@@ -91,8 +46,8 @@ static bool read_upstream(tg_config_reader *reader, const tg_yaml_node *name, co
     const char *title = tg_keys_keep(reader, &what);
     if (!tg_keys_read(reader, upstream_keys, title, node, upstream)) return false;
     if (tg_endpoint_init(&upstream->endpoint, &upstream->settings, err)) return true;
-    const char *key = respell_flags(err->message, sizeof err->message, "url");
-    respell_flags(err->remedy, sizeof err->remedy, "url");
+    const char *key = tg_respell_flags(err->message, sizeof err->message, "url");
+    tg_respell_flags(err->remedy, sizeof err->remedy, "url");
     return tg_keys_blame(reader, key ? tg_keys_member(node, key) : name, title);
 }
 
@@ -131,8 +86,8 @@ bool tg_upstreams_from_urls(tg_config_reader *reader, tg_texts urls) {
         if (!*urls.items[i]) return tg_fail(err, TG_ERR_USAGE, "give it a URL", "--upstream is empty");
         tg_keys_set_flag(reader, upstream_keys, "url", urls.items[i], upstream);
         if (!tg_endpoint_init(&upstream->endpoint, &upstream->settings, err)) {
-            respell_flags(err->message, sizeof err->message, "--upstream");
-            const char *key = respell_flags(err->remedy, sizeof err->remedy, "--upstream");
+            tg_respell_flags(err->message, sizeof err->message, "--upstream");
+            const char *key = tg_respell_flags(err->remedy, sizeof err->remedy, "--upstream");
             if (key && key[0] != '-')
                 strncat(err->remedy, ", in a --config file", sizeof err->remedy - strlen(err->remedy) - 1);
             return false;
