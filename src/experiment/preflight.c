@@ -87,13 +87,28 @@ static bool check_prompt(const tg_spec *spec, const tg_choice *prompt, const tg_
     return true;
 }
 
+static bool draws_on_the_task(const tg_choice *prompt, tg_slice variables) {
+    for (tg_slice rest = tg_slice_of(prompt->text), before, name; tg_next_placeholder(&rest, &before, &name);)
+        if (!tg_find_value(&variables, 1, name).len) return true;
+    return false;
+}
+
+static bool fail_constant(const tg_spec *spec, const tg_choice *prompt, tg_error *err) {
+    tg_error_set(err, TG_ERR_USAGE, "put a field in double braces, as in {{question}}",
+                 "this prompt is the same for every task");
+    return prompt->node && tg_yaml_blame(&spec->source, prompt->node, err);
+}
+
 bool tg_check_prompts(const tg_spec *spec, const tg_variant *variant, const tg_tasks *tasks, tg_slice retrieved,
                       tg_error *err) {
     tg_buf variables = {0};
     tg_variant_add_values(&spec->grid, variant, TG_AXIS_VARIABLE, &variables);
     const tg_slice given[] = {tg_buf_slice(&variables), retrieved};
-    bool valid = check_prompt(spec, tg_choice_of(&spec->grid, variant, TG_AXIS_PROMPT), given, tasks, err) &&
-                 check_prompt(spec, tg_choice_of(&spec->grid, variant, TG_AXIS_SYSTEM), given, tasks, err);
+    const tg_choice *prompt = tg_choice_of(&spec->grid, variant, TG_AXIS_PROMPT),
+                    *system = tg_choice_of(&spec->grid, variant, TG_AXIS_SYSTEM);
+    bool valid = check_prompt(spec, prompt, given, tasks, err) && check_prompt(spec, system, given, tasks, err) &&
+                 (spec->recommend || draws_on_the_task(prompt, given[0]) || draws_on_the_task(system, given[0]) ||
+                  fail_constant(spec, prompt, err));
     tg_buf_deinit(&variables);
     return valid;
 }

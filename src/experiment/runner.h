@@ -54,7 +54,8 @@ struct tg_runner {
     tg_store store;
     tg_result result;
     bool has_begun, has_loop;
-    bool is_set_up; /* by this run, and with success */
+    bool is_set_up;          /* by this run, and with success */
+    bool has_seen_server_up; /* before a setup */
 
     tg_loop loop;
     tg_link servers;

@@ -85,15 +85,19 @@ static bool wait_for_end(tg_runner *runner, const tg_user_command *given, pid_t 
                                   "it ended with %s", tg_shell_describe(status).text);
 }
 
+static bool is_serving(tg_endpoint *endpoint) {
+    tg_error ignored;
+    tg_fetch fetch = {"GET", tg_buf_slice(&endpoint->models_path), .headers = tg_buf_slice(&endpoint->headers)};
+    bool has_answered = (endpoint->origin.addresses.count || tg_origin_resolve(&endpoint->origin, &ignored)) &&
+                        tg_fetch_run(&fetch, &endpoint->origin, &ignored);
+    tg_buf_deinit(&fetch.reply);
+    return has_answered && (fetch.status < 502 || fetch.status > 504);
+}
+
 static bool wait_for_server(tg_runner *runner, tg_endpoint *endpoint, tg_error *err) {
     int64_t timeout_ns = runner->spec.setup.timeout_ns, deadline_at_ns = tg_now_ns() + timeout_ns;
-    if (!endpoint->origin.addresses.count && !tg_origin_resolve(&endpoint->origin, err)) return false;
-    for (; tg_runner_look_up(runner) && tg_now_ns() < deadline_at_ns; pause_a_moment()) {
-        tg_fetch fetch = {"GET", tg_buf_slice(&endpoint->models_path), .headers = tg_buf_slice(&endpoint->headers)};
-        bool has_answered = tg_fetch_run(&fetch, &endpoint->origin, err);
-        tg_buf_deinit(&fetch.reply);
-        if (has_answered && (fetch.status < 502 || fetch.status > 504)) return true;
-    }
+    for (; tg_runner_look_up(runner) && tg_now_ns() < deadline_at_ns; pause_a_moment())
+        if (is_serving(endpoint)) return true;
     return tg_fail(err, TG_ERR_RUN, "check that it starts the server at that url, or raise its timeout",
                    "%s was not ready in the %s after it", tg_buf_str(&endpoint->shown_url),
                    tg_show_ms(tg_ns_to_ms(timeout_ns)).text);
@@ -146,6 +150,13 @@ bool tg_set_up(tg_runner *runner, size_t candidate) {
     tg_event_begin(runner, TG_EVENT_SETUP, (int64_t)candidate);
     if (!tg_event_end(runner)) return false;
     tg_endpoint *endpoint = &runner->entries[candidate].callee.server->endpoint;
+    if (!runner->has_seen_server_up && is_serving(endpoint)) {
+        runner->has_seen_server_up = true;
+        tg_runner_note(runner,
+                       "%s answers before setup has run; unless setup changes that server, it is measured in place of "
+                       "each candidate's",
+                       tg_buf_str(&endpoint->shown_url));
+    }
     free(endpoint->found_model);
     endpoint->target.model = endpoint->found_model = NULL;
     tg_error problem;

@@ -21,7 +21,9 @@ static size_t find_category(tg_tasks *tasks, const char *name) {
 
 /* Takes the buffer. */
 static void add_task(tg_tasks *tasks, tg_buf *json, int64_t line) {
-    char *category = tg_json_text_at(tg_buf_slice(json), "category");
+    char *given = tg_json_text_at(tg_buf_slice(json), "category"),
+         *category = tg_slice_dup(tg_slice_trim(tg_slice_of(given)));
+    free(given);
     tasks->items = tg_grow(tasks->items, &tasks->capacity, tasks->count + 1, sizeof *tasks->items);
     tasks->items[tasks->count++] = (tg_task){tg_buf_str(json), line, find_category(tasks, category)};
     free(category);

@@ -302,6 +302,7 @@ def test_a_key_goes_to_its_own_server_and_into_no_file(run, serve, tmp_path):
         ({"grid": {"prompt": ["{{question}}"]}}, r"e\.yaml:3: prompt is also set outside"),
         ({"grid": {"question": ["q1"]}}, r'tasks\.jsonl:1: the field "question" is also a variable'),
         ({"prompt": "{{questoin}}"}, r'tasks\.jsonl:1: the task has no "questoin".*e\.yaml:4(?s:.*)\{\{question\}\}'),
+        ({"prompt": "Say {question}"}, r"e\.yaml:4: this prompt is the same for every task"),
         ({"prompt": "{{hint}}"}, r'tasks\.jsonl:8: the task has no "hint"'),
         ({"auto": {"system": ["{{hint}}"]}}, r'tasks\.jsonl:8: the task has no "hint"'),
         ({"score": {"exact": "hint"}}, r"tasks\.jsonl:8: .*hint"),

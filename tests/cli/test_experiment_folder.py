@@ -2,6 +2,7 @@
 
 import json
 import random
+import resource
 import signal
 import threading
 import time
@@ -140,6 +141,30 @@ def test_kills_at_random_moments_change_no_verdict_and_repeat_no_finished_call(t
     assert len(model.requests) == asked
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_trial_that_was_cut_short_opens_and_is_made_up_for(tailgate, tmp_path, begin, number):
+    model = begin(Model(54, hang), grid={"model": ["a"]}, validate={"concurrency": 2, "requests": 10, "trials": 2})
+    process = tailgate.start(*RUN)
+    wait_for(lambda: len(model.requests) == 56, "two calls of the second trial to hang")
+    process.stop(number)
+    model.then = None
+    result = tailgate(*RESUME, expect=0).json
+    level = result["winner"]["validation"][0]
+    assert (level["requests"]["ok"], result["calls"], len(model.requests)) == (20, 62, 62)
+    assert [
+        tailgate("report", tmp_path / "out" / trial, "--json").json["requests"]["ok"] for trial in level["trials"]
+    ] == [10, 4, 6]
+
+
+def test_a_full_disk_stops_the_calls_and_loses_only_those_under_way(tailgate, begin):
+    model = begin(grid=BOTH_GOOD)
+    full = tailgate(*RUN, expect=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000)))
+    assert "free some space" in full.stderr
+    assert len(model.requests) < 40
+    assert [each["n"] for each in tailgate(*RESUME, expect=0).json["candidates"]] == [40, 40]
+    assert len(model.requests) <= 80 + 4
+
+
 def test_a_setting_that_a_crash_left_up_is_torn_down_first(tailgate, tmp_path, begin):
     model = begin(Model(5, hang), setup="mkdir up", teardown="rmdir up")
     process = tailgate.start(*RUN)
@@ -152,7 +177,9 @@ def test_a_setting_that_a_crash_left_up_is_torn_down_first(tailgate, tmp_path, b
 
 def test_a_setup_that_fails_ends_the_run_with_its_output(tailgate, begin):
     model = begin(setup="echo out of memory; exit 7")
-    assert "exit code 7; its output ends with: out of memory" in tailgate(*RUN, expect=1).stderr
+    said = tailgate(*RUN, expect=1).stderr
+    assert "exit code 7; its output ends with: out of memory" in said
+    assert "answers before setup has run" in said
     assert not model.requests
 
 
