@@ -49,8 +49,11 @@ tg_experiment *tg_experiment_open(const tg_experiment_order *order, tg_error *er
     runner->order = *order;
     runner->began_at_ns = tg_now_ns();
     runner->wall_offset_ns = tg_wall_ns() - runner->began_at_ns;
-    tg_link *lists[] = {&runner->servers, &runner->jobs, &runner->waiting, &runner->flying, &runner->doubts};
-    for (size_t i = 0; i < TG_COUNT(lists); i++) tg_link_init(lists[i]);
+    tg_link_init(&runner->servers);
+    tg_link_init(&runner->jobs);
+    tg_link_init(&runner->waiting);
+    tg_link_init(&runner->flying);
+    tg_link_init(&runner->doubts);
     if (prepare(runner, err)) return runner;
     tg_experiment_close(runner);
     return NULL;

@@ -20,8 +20,9 @@ static bool load_tasks(tg_runner *runner, tg_error *err) {
     tg_texts wanted = {0};
     tg_notes notes = {0};
     tg_spec_add_placeholders(spec, &wanted);
-    for (const tg_scorer *each = spec->scoring.items; each < spec->scoring.items + spec->scoring.count; each++)
-        if (tg_scorer_is_built_in(each) && each->kind != TG_SCORE_REGEX) tg_texts_add(&wanted, each->subject);
+    size_t placeholders = wanted.count;
+    for (size_t i = 0; i < spec->scoring.count; i++) tg_scorer_add_field_names(&spec->scoring.items[i], &wanted);
+    for (size_t i = placeholders; i < wanted.count; i++) tg_texts_add(&spec->owned, wanted.items[i]);
     tg_texts_add(&wanted, "category");
     bool valid = tg_tasks_load(&runner->result.tasks, spec->dataset, &wanted, &notes, err);
     for (size_t i = 0; valid && i < notes.count; i++) tg_runner_note(runner, "%s", notes.items[i]);

@@ -42,10 +42,12 @@ void tg_recommender_settle(const tg_grid *grid, tg_variant *variant) {
 /* The recommender's error names the key that it is about. A value that a clone brought is in no file. */
 static void blame(const tg_spec *spec, const tg_variant *variant, tg_error *err) {
     const tg_grid *grid = &spec->grid;
-    bool is_from_file = tg_slice_starts(tg_slice_of(err->message), tg_slice_of(spec->recommend));
+    tg_slice message = tg_slice_of(err->message);
+    bool is_from_file = tg_slice_starts(message, tg_slice_of(spec->recommend));
     for (size_t i = 0; !is_from_file && i < grid->count; i++) {
         const tg_choice *choice = tg_choice_of(grid, variant, i);
-        if (!choice->text || choice->stands_alone || !strstr(err->message, grid->axes[i].key)) continue;
+        if (!choice->text || choice->stands_alone || !tg_slice_has_nocase(message, tg_slice_of(grid->axes[i].key)))
+            continue;
         if (choice->node) tg_yaml_blame(&spec->source, choice->node, err);
         return;
     }

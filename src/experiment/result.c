@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/ratio.h"
 #include "base/units.h"
 #include "experiment/journal.h"
 #include "run/summary.h"
@@ -108,7 +109,7 @@ double tg_result_speed(const tg_result *result, const tg_timing *timing) {
 
 double tg_candidate_task_cost(const tg_candidate *candidate) {
     const tg_cost_tally *cost = &candidate->contended.tally.cost;
-    return cost->priced ? cost->total / (double)cost->priced : NAN;
+    return tg_ratio(cost->total, cost->priced);
 }
 
 int64_t tg_result_calls_saved(const tg_result *result) {

@@ -1,10 +1,7 @@
 /* tg_result_write_json. docs/experiments.md describes each field. */
-#include <math.h>
-
+#include "base/ratio.h"
 #include "experiment/store.h"
 #include "run/summary.h"
-
-static double share(double part, int64_t whole) { return whole ? part / (double)whole : NAN; }
 
 static void put_range(tg_writer *writer, const char *key, double mean, double low, double high) {
     tg_put_object(writer, key);
@@ -39,7 +36,7 @@ static void put_timing_members(tg_writer *writer, const tg_timing *timing) {
     put_times(writer, "retrieve_ms", &timing->retrieve_ms);
     put_times(writer, "check_ms", &timing->check_ms);
     if (timing->rankings)
-        tg_put_number(writer, "llm_served_rate", share((double)timing->rankings_by_model, timing->rankings));
+        tg_put_number(writer, "llm_served_rate", tg_ratio((double)timing->rankings_by_model, timing->rankings));
 }
 
 static void put_level(tg_writer *writer, const tg_result *result, const tg_level *level) {
@@ -71,7 +68,7 @@ static void put_categories(tg_writer *writer, const tg_result *result, const tg_
         tg_put_object(writer, NULL);
         tg_put_text(writer, "name", result->tasks.categories.items[i]);
         tg_put_int(writer, "n", category->n);
-        tg_put_number(writer, "quality", share(category->score_sum, category->n));
+        tg_put_number(writer, "quality", tg_ratio(category->score_sum, category->n));
         tg_put_int(writer, "missed", category->missed);
         tg_put_object_end(writer);
     }
@@ -90,10 +87,10 @@ static void put_quality(tg_writer *writer, const tg_result *result, const tg_can
     tg_put_object(writer, "scorers");
     for (size_t i = 0; i < result->terms.scorers.count; i++) {
         tg_put_key(writer, tg_slice_of(result->terms.scorers.items[i]));
-        tg_put_number(writer, NULL, share(candidate->scorer_sums[i], n));
+        tg_put_number(writer, NULL, tg_ratio(candidate->scorer_sums[i], n));
     }
     tg_put_object_end(writer);
-    tg_put_number(writer, "good_share", share((double)candidate->good, n));
+    tg_put_number(writer, "good_share", tg_ratio((double)candidate->good, n));
     tg_put_object(writer, "misses");
     for (size_t i = 0; i < TG_MISS_KINDS; i++) tg_put_int(writer, tg_miss_names[i], candidate->misses[i]);
     tg_put_object_end(writer);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/ratio.h"
 #include "base/secret.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -51,10 +52,10 @@ static void add_row(const tg_result *result, const tg_candidate *candidate, cons
     tg_buf_printf(out, " %10s", show_speed(result, timing).text);
     if (is_wide || timing == &candidate->contended) tg_buf_add_char(out, timing == &candidate->contended ? '*' : ' ');
     if (is_wide)
-        tg_buf_printf(
-            out, " %9s %8s %6s %7s", show_median(&timing->model_ms).text, show_median(&timing->application_ms).text,
-            tg_show_percent(standing->quality.n ? (double)candidate->good / (double)standing->quality.n : NAN).text,
-            tg_show_number(1000 * tg_candidate_task_cost(candidate)).text);
+        tg_buf_printf(out, " %9s %8s %6s %7s", show_median(&timing->model_ms).text,
+                      show_median(&timing->application_ms).text,
+                      tg_show_percent(tg_ratio((double)candidate->good, standing->quality.n)).text,
+                      tg_show_number(1000 * tg_candidate_task_cost(candidate)).text);
     tg_buf_add_char(out, '\n');
 }
 

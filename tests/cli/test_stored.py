@@ -1,4 +1,4 @@
-"""Folders that earlier versions wrote, here against the simulator, still open whole. Never rewrite one: add another."""
+"""Folders that earlier versions wrote, here against simulated models, still open whole. Never rewrite one: add another."""
 
 import shutil
 
@@ -7,6 +7,7 @@ import pytest
 from support import REPOSITORY, read_json, read_records
 
 STORED = sorted(path.parent for path in (REPOSITORY / "tests/stored").glob("*/*/run.json"))
+EXPERIMENTS = sorted(path.parent for path in (REPOSITORY / "tests/stored").glob("*/*/experiment.json"))
 FIGURES = ["requests", "errors", "tokens", "throughput", "metrics", "cache", "cost", "groups", "gates", "labels"]
 
 
@@ -29,3 +30,15 @@ def test_a_stored_folder_gives_its_own_summary_and_replays(tailgate, tmp_path, s
     assert_keeps(now, {key: then[key] for key in FIGURES})
     plan = tailgate("bench", "--url", "127.0.0.1:1", "--trace", folder, "--dry-run", "--json", expect=0).json
     assert plan["requests"] == len(read_records(stored)) == 12
+
+
+@pytest.mark.parametrize("stored", EXPERIMENTS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_stored_experiment_gives_its_own_result_and_resumes_without_a_call(tailgate, tmp_path, stored):
+    folder = shutil.copytree(stored, tmp_path / "folder")
+    then = read_json(stored / "result.json")
+    for candidate in [then["winner"], *then["candidates"]]:
+        del candidate["why"]
+    kept = {key: then[key] for key in ["winner", "candidates", "calls", "cost"]}
+    assert_keeps(tailgate("experiment", "show", folder, "--json", expect=0).json, kept)
+    resume = ["experiment", folder / "source/grid.yaml", "--out", folder, "--resume", "--json"]
+    assert_keeps(tailgate(*resume, expect=0).json, kept)
