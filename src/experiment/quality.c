@@ -90,11 +90,17 @@ static void plan_round(const tg_runner *runner, shard_round *next) {
         next->steps = next->count * (tg_shard_start(result, next->shard + 1) - tg_shard_start(result, next->shard));
 }
 
+/* While failures may be an outage, it goes on past the shard's end, one task at a time, to find out. */
+static bool has_a_step(const tg_runner *runner, const shard_round *self) {
+    size_t tasks_left = runner->result.tasks.count - tg_shard_start(&runner->result, self->shard);
+    return self->step < self->steps || (runner->doubt_count && !runner->busy && self->step < self->count * tasks_left);
+}
+
 /* Task by task, and each with another candidate first, so that none always finds the server's cache warm. */
 static bool start_task(tg_runner *runner, void *user) {
     shard_round *self = user;
     const tg_result *result = &runner->result;
-    while (self->step < self->steps) {
+    while (has_a_step(runner, self)) {
         size_t task = tg_shard_start(result, self->shard) + self->step / self->count;
         size_t candidate = self->members[(self->step++ + task) % self->count];
         if (result->candidates[candidate].cells[task].stage == TG_CELL_SCORED || !has_shards_to_go(result, candidate))

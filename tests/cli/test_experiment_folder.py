@@ -201,6 +201,15 @@ def test_a_server_that_refuses_from_the_start_gives_no_zeros(tailgate, begin, st
     assert tailgate(*RUN, expect=0).json["winner"]["quality"]["mean"] == 1
 
 
+def test_a_first_shard_that_fails_wholly_is_no_outage_if_the_next_task_succeeds(tailgate, begin):
+    begin(
+        Model(then=lambda request: (refuse if request.number < 2 else answer_by_skill)(request)),
+        grid=BOTH_GOOD,
+        shards=40,
+    )
+    assert [each["quality"]["mean"] for each in tailgate(*RUN, expect=0).json["candidates"]] == [39 / 40] * 2
+
+
 def test_one_broken_model_is_stopped_and_the_others_go_on(tailgate, begin):
     begin(
         Model(then=lambda request: (refuse if body_of(request)["model"] == "a" else answer_by_skill)(request)),

@@ -1,4 +1,4 @@
-"""Folders that earlier versions wrote, here against simulated models, still open whole. Never rewrite one: add another."""
+"""Folders that earlier versions wrote, against simulated models, still open whole. Never rewrite one: add another."""
 
 import shutil
 
