@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "diagnose/causes.h"
 #include "diagnose/diagnosis.h"
+#include "diagnose/timeline.h"
 
 enum { FEWEST_KEPT = 200, MOST_KEPT = 900, LONGEST_STRETCH = 1024, MISSES_TO_EXPLAIN = 5 };
 static const double least_explained_share = 0.85;
@@ -26,8 +28,9 @@ void tg_recent_begin_period(tg_recent_calls *recent, int64_t kept_since_ns) {
     recent->took_second_stretch = false;
     size_t kept = recent->count < MOST_KEPT ? recent->count : MOST_KEPT;
     while (kept > FEWEST_KEPT && recent->calls[recent->count - kept].at_ns < kept_since_ns) kept--;
-    if (kept < recent->count)
-        memmove(recent->calls, recent->calls + recent->count - kept, kept * sizeof *recent->calls);
+    if (kept == recent->count) return;
+    recent->left_out_at_ns = recent->calls[recent->count - kept - 1].at_ns;
+    memmove(recent->calls, recent->calls + recent->count - kept, kept * sizeof *recent->calls);
     recent->count = kept;
 }
 
@@ -39,7 +42,10 @@ void tg_recent_add(tg_recent_calls *recent, const tg_record *record, bool missed
         recent->taken = 0;
         recent->took_second_stretch = true;
     }
-    if (recent->has_gap) recent->count = 0;
+    if (recent->has_gap) {
+        recent->count = 0;
+        recent->left_out_at_ns = now_ns;
+    }
     recent->has_gap = false;
     recent->taken++;
     recent->taken_misses += missed;
@@ -118,6 +124,31 @@ static size_t confirm_queue(tg_sketches *calls, const tg_rule *rule, tg_finding 
     return find_top(&(tg_call_sample){.calls = {calls->items + onset, calls->count - onset}}, rule, top);
 }
 
+static bool may_be_queue(const tg_finding *top, const tg_rule *rule) {
+    bool is_guess = top->cause == tg_causes[TG_CAUSE_UNKNOWN].name ||
+                    (top->cause == tg_causes[TG_CAUSE_QUEUEING].name && top->basis == TG_INFERRED);
+    return is_guess && rule->metric && rule->metric->from_start;
+}
+
+/* Of busy traffic only the last seconds are kept, and the queue may be older. */
+static void find_standing_queue(tg_sketches *calls, tg_finding *top) {
+    tg_standing_queue queue = tg_timeline_find_standing_queue(calls->items, calls->count);
+    if (!queue.slots) return;
+    *top = (tg_finding){.cause = tg_causes[TG_CAUSE_QUEUEING].name, .basis = TG_INFERRED};
+    tg_finding_state(top,
+                     "The server runs about %s at a time and is full, so requests queue, typically for %s; without "
+                     "that the wait is %s.",
+                     tg_show_count((int64_t)queue.slots).text, tg_show_ms(queue.queued_ms).text,
+                     tg_show_ms(queue.own_ms).text);
+}
+
+/* The server was not idle before the first call just because earlier ones were left out. */
+static void correct_first_idleness(tg_sketches *calls, const struct tg_recent_call *first, int64_t left_out_at_ns) {
+    double idle_ms = tg_ns_to_ms(first->at_ns - left_out_at_ns) - first->sketch.wait_ms - first->sketch.span_ms;
+    for (size_t i = 0; left_out_at_ns && i < calls->count; i++)
+        if (isinf(calls->items[i].idle_ms)) calls->items[i].idle_ms = (float)fmax(idle_ms, 0);
+}
+
 /* A recommender says itself why the model did not serve. */
 static size_t find_commonest_why(const tg_recent_calls *recent, int64_t since_ns, tg_finding *top) {
     const struct tg_recent_call *first = recent->calls, *end = first + recent->count;
@@ -139,14 +170,18 @@ static size_t find_commonest_why(const tg_recent_calls *recent, int64_t since_ns
 
 size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top) {
     if (recent->count && tg_rule_is_rate(rule, "llm_served_rate")) return find_commonest_why(recent, since_ns, top);
+    size_t first = 0;
+    while (first < recent->count && recent->calls[first].at_ns < since_ns) first++;
+    if (first == recent->count) return 0;
     tg_call_sample sample = {0};
-    for (size_t i = 0; i < recent->count; i++)
-        if (recent->calls[i].at_ns >= since_ns) tg_call_sample_add_sketch(&sample, &recent->calls[i].sketch);
-    if (!sample.window.count) return 0;
+    for (size_t i = first; i < recent->count; i++) tg_call_sample_add_sketch(&sample, &recent->calls[i].sketch);
     tg_call_sample_finish(&sample);
+    correct_first_idleness(&sample.calls, &recent->calls[first],
+                           first ? recent->calls[first - 1].at_ns : recent->left_out_at_ns);
     size_t calls = find_top(&sample, rule, top);
     if (calls && top->cause == tg_causes[TG_CAUSE_QUEUEING].name && top->basis == TG_INFERRED)
         calls = confirm_queue(&sample.calls, rule, top);
+    if (calls && (first || recent->left_out_at_ns) && may_be_queue(top, rule)) find_standing_queue(&sample.calls, top);
     tg_call_sample_deinit(&sample);
     return calls;
 }

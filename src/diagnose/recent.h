@@ -10,6 +10,7 @@ typedef struct {
     struct tg_recent_call *calls; /* in the order of their ends */
     size_t count, capacity;
     size_t taken, taken_misses; /* of this period's stretch */
+    int64_t left_out_at_ns;     /* the end of the call before the first, or 0 */
     bool has_gap, took_second_stretch;
 } tg_recent_calls;
 

@@ -13,7 +13,8 @@ static const double most_scatter_left = 0.95, least_evidence = 8, most_out_of_tu
 /* Waits that differ by less than this on average hold no queue worth the search. */
 static const double least_scatter_ms = 1;
 static const double shortest_queue_ms = 20, sure_share = 0.75;
-enum { GUESSES_IN_A_SWEEP = 12, FEWEST_QUEUED = 3 };
+static const double most_unevenness_left = 0.6;
+enum { GUESSES_IN_A_SWEEP = 12, FEWEST_QUEUED = 3, FEWEST_IN_A_STANDING_QUEUE = 150 };
 
 static double first_at_ms(const tg_sketch *call) { return call->sent_at_ms + call->wait_ms; }
 static double end_at_ms(const tg_sketch *call) { return first_at_ms(call) + call->span_ms; }
@@ -192,6 +193,48 @@ size_t tg_timeline_find_slots(tg_sketch *calls, size_t count) {
                 is_borne_out(&line, best);
     timeline_deinit(&line);
     return fits ? best : 0;
+}
+
+/* If so many slots were always full: the wait of a call from the end that let it in. With 0, from its sending. */
+static double wait_in_slot_ms(const timeline *line, size_t at, size_t slots) {
+    const tg_sketch *call = line->arrivals[at].call;
+    return slots ? first_at_ms(call) - line->ends_ms[at - slots] : call->wait_ms;
+}
+
+/* Over the middle half, whose neighbours are all there. Steps between calls leave out a steady rise of the waits. */
+static double unevenness_ms(timeline *line, size_t slots) {
+    size_t count = 0, step = line->count / 16;
+    for (size_t at = line->count / 4; at < line->count * 3 / 4; at++)
+        line->waits_ms[count++] = wait_in_slot_ms(line, at + step, slots) - wait_in_slot_ms(line, at, slots);
+    return scatter_of(line->waits_ms, count);
+}
+
+static double typical_wait_ms(timeline *line, size_t slots) {
+    size_t count = 0;
+    for (size_t at = line->count / 4; at < line->count * 3 / 4; at++)
+        line->waits_ms[count++] = wait_in_slot_ms(line, at, slots);
+    return median_of(line->waits_ms, count);
+}
+
+/* In a queue the first outputs keep time with earlier calls' ends. On a server that is just slow, with their own
+ * starts. */
+tg_standing_queue tg_timeline_find_standing_queue(tg_sketch *calls, size_t count) {
+    timeline line = timeline_of(calls, count);
+    tg_standing_queue found = {0};
+    if (line.count >= FEWEST_IN_A_STANDING_QUEUE) {
+        for (size_t i = 0; i < line.count; i++) line.ends_ms[i] = end_at_ms(line.arrivals[i].call);
+        qsort(line.ends_ms, line.count, sizeof(double), by_number);
+        double best_ms = most_unevenness_left * unevenness_ms(&line, 0);
+        for (size_t slots = 1; slots <= line.count / 4; slots++) {
+            double left_ms = unevenness_ms(&line, slots);
+            if (left_ms < best_ms) found.slots = slots;
+            best_ms = fmin(best_ms, left_ms);
+        }
+        found.own_ms = typical_wait_ms(&line, found.slots);
+        found.queued_ms = typical_wait_ms(&line, 0) - found.own_ms;
+    }
+    timeline_deinit(&line);
+    return found.own_ms > 0 && found.queued_ms > found.own_ms ? found : (tg_standing_queue){0};
 }
 
 /* Instants in order, with running sums, to integrate over time how many of them have passed. */

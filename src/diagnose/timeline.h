@@ -7,6 +7,14 @@
  * outputs do not follow other requests' ends in that way. */
 size_t tg_timeline_find_slots(tg_sketch *calls, size_t count);
 
+/* For a stretch that was cut out of a queue which stood throughout, so that the calls before it are missing. */
+typedef struct {
+    size_t slots;             /* 0 if there is no such queue */
+    double queued_ms, own_ms; /* the two parts of the typical wait */
+} tg_standing_queue;
+
+tg_standing_queue tg_timeline_find_standing_queue(tg_sketch *calls, size_t count);
+
 /* Fills in each call's load. `slots` may be 0. */
 void tg_timeline_place(tg_sketch *calls, size_t count, size_t slots);
 

@@ -177,6 +177,7 @@ static tg_record_attempt describe_attempt(const tg_plan *plan, const tg_attempt 
                                .why = attempt->why,
                                .outcome = outcome_of(attempt),
                                .error = attempt->fault,
+                               .blameless = outcome_of(attempt) == TG_ERROR && !tells_of_health(plan, attempt),
                                .status = attempt->status ? attempt->status : TG_UNKNOWN,
                                .start_ns = tg_max(attempt->start_at_ns - plan->start_at_ns, 0),
                                .ttft_ns =

@@ -73,6 +73,7 @@ typedef struct {
     int64_t start_ns;        /* after the request's start */
     int64_t ttft_ns, e2e_ns; /* after its own start */
     bool answered;           /* the record's tokens, gaps and model are this attempt's */
+    bool blameless;          /* its error was the request's own, such as a 400 */
 } tg_record_attempt;
 
 /* A call's place in a trace, beside its trace_id. An id of 0 is none. */

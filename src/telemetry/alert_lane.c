@@ -6,10 +6,8 @@
 #include "telemetry/alert_text.h"
 
 enum {
-    FEWEST_MISSES = 5,
-    CALM_PART = 3,    /* of the window, before an alert resolves */
-    OUTAGE_PART = 15, /* before failures are an outage */
-    RECENT_PART = 6,  /* of which all calls are kept for a diagnosis, if they are not too many */
+    CALM_PART = 3,   /* of the window, before an alert resolves */
+    RECENT_PART = 6, /* of which all calls are kept for a diagnosis, if they are not too many */
     PROBES_OVERDUE = 3,
     BYTES_PER_TOKEN = 4,
 };
@@ -28,6 +26,7 @@ static void open_alarm(tg_alarm *alarm, const tg_lane *lane, const char *rule, c
 static tg_buf *flip(tg_alarm *alarm, const tg_alert_look *look) {
     alarm->shown.firing = !alarm->shown.firing;
     alarm->shown.since_us = look->wall_us;
+    alarm->changed_at_ns = look->now_ns;
     alarm->inside_since_ns = TG_UNKNOWN;
     if (alarm->shown.firing) {
         alarm->shown.fired_us = look->wall_us;
@@ -58,7 +57,7 @@ static void close_alarm(tg_alarm *alarm, const tg_alert_look *look) {
 static bool is_same_rule(const tg_rule_alarm *known, const tg_alert_rule *rule) {
     return strcmp(known->rule.text, rule->rule.text) == 0 && strcmp(known->alarm.severity, rule->severity) == 0 &&
            known->least_input_tokens == rule->least_input_tokens &&
-           known->least_cached_tokens == rule->least_cached_tokens;
+           known->least_cached_tokens == rule->least_cached_tokens && known->needs_model == rule->needs_model;
 }
 
 static tg_rule_alarm *take_or_make(tg_lane_alerts *alerts, const tg_lane *lane, const tg_alert_rule *rule) {
@@ -72,6 +71,7 @@ static tg_rule_alarm *take_or_make(tg_lane_alerts *alerts, const tg_lane *lane, 
     *made = (tg_rule_alarm){.rule = rule->rule,
                             .least_input_tokens = rule->least_input_tokens,
                             .least_cached_tokens = rule->least_cached_tokens,
+                            .needs_model = rule->needs_model,
                             .window = tg_window_new(&rule->rule)};
     open_alarm(&made->alarm, lane, rule->rule.text, rule->severity);
     made->alarm.shown.parsed = &made->rule;
@@ -87,10 +87,9 @@ static bool has_rule(tg_rule_alarm *const *rules, size_t count, const tg_rule *r
 static void set_rules(tg_lane_alerts *alerts, const tg_lane *lane, const tg_alert_settings *settings,
                       const tg_alert_look *look) {
     tg_rule_alarm *kept[TG_MAX_LANE_RULES] = {0};
-    size_t count = 0;
-    for (size_t i = 0; lane && i < settings->rule_count; i++)
-        if (tg_alert_rule_applies(&settings->rules[i], &lane->facts))
-            kept[count++] = take_or_make(alerts, lane, &settings->rules[i]);
+    tg_alert_rule wanted[TG_MAX_ALERT_RULES];
+    size_t count = lane ? tg_alert_rules_for(settings, &lane->facts, wanted) : 0;
+    for (size_t i = 0; i < count; i++) kept[i] = take_or_make(alerts, lane, &wanted[i]);
     for (size_t i = 0; lane && i < lane->facts.budget.count && count < TG_MAX_LANE_RULES; i++) {
         tg_alert_rule budget = {.rule = lane->facts.budget.items[i], .severity = ""};
         if (!has_rule(kept, count, &budget.rule)) kept[count++] = take_or_make(alerts, lane, &budget);
@@ -114,7 +113,7 @@ static void set_built_in(tg_alarm *alarm, const tg_lane *lane, const char *name,
 
 void tg_lane_alerts_configure(tg_lane_alerts *alerts, const tg_lane *lane, const tg_alert_settings *settings,
                               const tg_alert_look *look) {
-    if (!alerts->lane) alerts->last_call_at_ns = look->now_ns;
+    if (!alerts->lane) alerts->pulse.last_call_at_ns = look->now_ns;
     alerts->lane = lane;
     set_rules(alerts, lane, settings, look);
     bool is_on = lane && settings->enabled,
@@ -123,7 +122,7 @@ void tg_lane_alerts_configure(tg_lane_alerts *alerts, const tg_lane *lane, const
     set_built_in(&alerts->no_probes, is_probed ? lane : NULL, TG_ALERT_NO_PROBES, look);
     if (lane) return;
     tg_recent_deinit(&alerts->recent);
-    alerts->failures_in_a_row = 0;
+    alerts->pulse = (tg_pulse){0};
 }
 
 /* A failed call has no usage. */
@@ -132,7 +131,13 @@ static int64_t input_tokens(const tg_record *record) {
                                      : tg_max(record->prompt_bytes / BYTES_PER_TOKEN, record->target_input_tokens);
 }
 
+static bool had_no_use_for_model(const tg_record *record) {
+    tg_slice why = tg_buf_slice(&record->served_why);
+    return tg_slice_eq(why, TG_LIT("no_route")) || tg_slice_eq(why, TG_LIT("nothing_to_rank"));
+}
+
 static bool add_to_rule(tg_rule_alarm *each, const tg_record *record) {
+    if (each->needs_model && had_no_use_for_model(record)) return false;
     if (each->least_input_tokens && input_tokens(record) < each->least_input_tokens) return false;
     if (record->tokens.cached <= 0 || record->tokens.cached >= each->least_cached_tokens)
         return tg_window_add(each->window, record);
@@ -141,16 +146,10 @@ static bool add_to_rule(tg_rule_alarm *each, const tg_record *record) {
     return tg_window_add(each->window, &uncached);
 }
 
-void tg_lane_alerts_add(tg_lane_alerts *alerts, const tg_record *record, bool unanswered, int64_t now_ns) {
-    bool failed = unanswered || tg_record_failed(record), missed = failed;
+void tg_lane_alerts_add(tg_lane_alerts *alerts, const tg_record *record, tg_leaving leaving, int64_t now_ns) {
+    bool missed = tg_pulse_add(&alerts->pulse, record, leaving, now_ns);
     for (size_t i = 0; i < alerts->rule_count; i++) missed |= add_to_rule(alerts->rules[i], record);
     if (alerts->outage.rule) tg_recent_add(&alerts->recent, record, missed, now_ns);
-    alerts->last_call_at_ns = now_ns;
-    if (record->outcome == TG_OK) {
-        alerts->failures_in_a_row = 0;
-        alerts->last_success_at_ns = now_ns;
-    }
-    if (failed && !alerts->failures_in_a_row++) alerts->failing_since_ns = now_ns;
 }
 
 static bool has_calmed(tg_alarm *alarm, bool is_inside, const tg_alert_look *look) {
@@ -169,14 +168,14 @@ static void diagnose(const tg_lane_alerts *alerts, tg_alarm *alarm, const tg_rul
     tg_alert_text_add_finding(&top, calls, &alarm->text);
 }
 
-static bool is_down(const tg_lane_alerts *alerts) { return alerts->failures_in_a_row >= FEWEST_MISSES; }
+static bool is_down(const tg_lane_alerts *alerts) { return tg_pulse_is_down(&alerts->pulse); }
 
 /* A probe that is under way may take until its deadline. */
 static bool probes_are_overdue(const tg_lane_alerts *alerts, const tg_alert_look *look) {
     const tg_lane_facts *facts = &alerts->lane->facts;
-    int64_t patience_ns = tg_max(PROBES_OVERDUE * facts->probe_every_ns, look->window_ns / OUTAGE_PART);
+    int64_t patience_ns = tg_max(PROBES_OVERDUE * facts->probe_every_ns, look->window_ns / TG_OUTAGE_PART);
     if (alerts->lane->in_flight) patience_ns += tg_max(facts->deadline_ns[0], facts->deadline_ns[1]);
-    return alerts->no_probes.rule && look->now_ns - alerts->last_call_at_ns > patience_ns;
+    return alerts->no_probes.rule && look->now_ns - alerts->pulse.last_call_at_ns > patience_ns;
 }
 
 static bool fails(const tg_gate *gate, double confidence) {
@@ -189,9 +188,12 @@ static bool is_outside(const tg_gate *gate) {
     return bare.verdict == TG_FAIL || bare.doubt == TG_DOUBT_CLIENT_LAG;
 }
 
-/* A window without samples is no sign of recovery where the last calls failed, or where none is made. */
+/* A window without samples is no sign of recovery where the last calls failed, where none ends, or where no probe is
+ * made. */
 static bool is_inside(const tg_lane_alerts *alerts, const tg_gate *gate, const tg_alert_look *look) {
-    return !is_outside(gate) && (gate->samples || (!is_down(alerts) && !probes_are_overdue(alerts, look)));
+    if (is_outside(gate)) return false;
+    bool none_ends = alerts->lane->in_flight && look->now_ns - alerts->pulse.last_call_at_ns > look->window_ns / 2;
+    return gate->samples || !(is_down(alerts) || none_ends || probes_are_overdue(alerts, look));
 }
 
 static bool pages(const tg_alarm *alarm) {
@@ -206,31 +208,44 @@ static bool failures_have_paged(const tg_lane_alerts *alerts) {
         bool counts_them = each->rule.rate ? tg_rule_is_rate(&each->rule, "error_rate") : !is_about_pace(&each->rule);
         if (counts_them && each->alarm.shown.firing && pages(&each->alarm)) return true;
     }
-    return alerts->outage.shown.firing;
+    return false;
 }
 
-/* Failures break a rule on the pace of tokens too, which is no news once someone has been told of them. */
+/* The failures stay in the window for longer than the outage fires. */
+static bool outage_has_told(const tg_lane_alerts *alerts) {
+    const tg_alarm *outage = &alerts->outage;
+    return outage->shown.firing || (outage->changed_at_ns && alerts->pulse.last_failure_at_ns < outage->changed_at_ns);
+}
+
+/* Failures break the rules on time too, which is no news once someone has been told of them. */
 static bool would_repeat_failures(const tg_lane_alerts *alerts, const tg_rule_alarm *each,
                                   const tg_window_reading *seen) {
-    if (!is_about_pace(&each->rule) || !seen->gate.failed || !failures_have_paged(alerts)) return false;
+    bool rule_has_told = is_about_pace(&each->rule) && seen->gate.failed && failures_have_paged(alerts);
+    if (!each->rule.metric || !(rule_has_told || outage_has_told(alerts))) return false;
     double value = tg_window_value(each->window, seen);
-    return isnan(value) || tg_rule_holds(&each->rule, value);
+    return isnan(value) || tg_rule_holds(&each->rule, value) ||
+           seen->missed_requests - seen->gate.failed < TG_FEWEST_MISSES;
 }
 
 static bool should_fire(const tg_lane_alerts *alerts, const tg_rule_alarm *each, const tg_window_reading *seen,
                         double confidence) {
-    return seen->missed_requests >= FEWEST_MISSES && fails(&seen->gate, 0) && fails(&seen->gate, confidence) &&
+    return seen->missed_requests >= TG_FEWEST_MISSES && fails(&seen->gate, 0) && fails(&seen->gate, confidence) &&
            !would_repeat_failures(alerts, each, seen);
 }
 
 /* Whether this rule tells of the lane's failures, or is about to, to someone who is paged. */
-static bool reports_outage(const tg_lane_alerts *alerts, const tg_rule_alarm *each, const tg_window_reading *seen) {
+static bool reports_outage(const tg_lane_alerts *alerts, const tg_rule_alarm *each, const tg_window_reading *seen,
+                           const tg_alert_look *look) {
     const tg_alarm *alarm = &each->alarm;
-    int64_t failures = tg_rule_is_rate(&each->rule, "error_rate") ? seen->gate.misses : seen->gate.failed;
+    int64_t failures = tg_rule_is_rate(&each->rule, "error_rate")
+                           ? seen->gate.misses
+                           : tg_min(seen->gate.failed + alerts->pulse.silences, seen->missed_requests);
     if (!pages(alarm)) return false;
-    if (alarm->shown.firing) return alarm->fired_at_ns >= alerts->failing_since_ns;
-    bool sees_most = failures * 2 > alerts->failures_in_a_row;
-    return sees_most && seen->missed_requests >= FEWEST_MISSES && fails(&seen->gate, 0);
+    if (alarm->shown.firing) return alarm->fired_at_ns >= alerts->pulse.failing_since_ns;
+    /* A window with few calls may never make the rule sure. */
+    if (look->now_ns - alerts->pulse.failing_since_ns > look->window_ns / 2) return false;
+    bool sees_most = failures * 2 > alerts->pulse.failures;
+    return sees_most && seen->missed_requests >= TG_FEWEST_MISSES && fails(&seen->gate, 0);
 }
 
 static void set_figures(tg_alert *alert, const tg_window *window, const tg_window_reading *seen) {
@@ -255,29 +270,36 @@ static bool judge_rule(const tg_lane_alerts *alerts, tg_rule_alarm *each, const 
         if (alarm->shown.firing) diagnose(alerts, alarm, &each->rule, look->now_ns - look->window_ns);
         announce(alarm, look);
     }
-    return is_down(alerts) && reports_outage(alerts, each, &seen);
+    return is_down(alerts) && reports_outage(alerts, each, &seen, look);
 }
 
 static void diagnose_outage(tg_lane_alerts *alerts) {
     tg_rule no_failures;
     tg_error none;
     tg_rule_parse(TG_LIT("error_rate<=0%"), &no_failures, &none);
-    diagnose(alerts, &alerts->outage, &no_failures, alerts->failing_since_ns);
+    diagnose(alerts, &alerts->outage, &no_failures, alerts->pulse.failing_since_ns);
 }
 
 static void judge_outage(tg_lane_alerts *alerts, bool is_reported, const tg_alert_look *look) {
     tg_alarm *alarm = &alerts->outage;
-    int64_t failing_ns = look->now_ns - alerts->failing_since_ns;
-    alarm->shown.n = alarm->shown.misses = alerts->failures_in_a_row;
-    alarm->shown.value = is_down(alerts) ? 1 : NAN;
+    tg_pulse *pulse = &alerts->pulse;
+    /* What hangs on an upstream hangs on its route too. */
+    int64_t in_flight = tg_lane_is_whole(alerts->lane) ? alerts->lane->in_flight : 0;
+    int64_t hanging_ns = tg_pulse_check_hanging(pulse, in_flight, look->window_ns, look->now_ns);
+    int64_t failing_ns = look->now_ns - pulse->failing_since_ns;
+    bool only_hangs = hanging_ns && !is_down(alerts);
+    alarm->shown.n = alarm->shown.misses = only_hangs ? in_flight : pulse->failures;
+    alarm->shown.value = is_down(alerts) || only_hangs ? 1 : NAN;
     if (alarm->shown.firing) {
-        if (!has_calmed(alarm, !is_down(alerts), look)) return;
-        bool is_unused = alerts->last_success_at_ns < alarm->fired_at_ns;
-        tg_buf_add_str(flip(alarm, look), is_unused ? "the route no longer sends it calls." : "calls succeed again.");
+        if (!has_calmed(alarm, !is_down(alerts) && !hanging_ns, look)) return;
+        bool is_unused = pulse->last_success_at_ns < alarm->fired_at_ns;
+        tg_buf_add_str(flip(alarm, look), is_unused ? "it no longer gets calls." : "calls succeed again.");
+    } else if (only_hangs) {
+        tg_alert_text_add_hang(in_flight, hanging_ns, flip(alarm, look));
     } else {
-        if (!is_down(alerts) || is_reported || failing_ns < look->window_ns / OUTAGE_PART) return;
-        tg_alert_text_add_outage(alerts->failures_in_a_row, failing_ns, flip(alarm, look));
-        diagnose_outage(alerts);
+        if (!is_down(alerts) || is_reported || failing_ns < look->window_ns / TG_OUTAGE_PART) return;
+        tg_alert_text_add_outage(pulse, failing_ns, flip(alarm, look));
+        if (pulse->silences < pulse->failures) diagnose_outage(alerts);
     }
     announce(alarm, look);
 }
@@ -290,7 +312,7 @@ static void judge_probes(tg_lane_alerts *alerts, const tg_alert_look *look) {
         tg_buf_add_str(flip(alarm, look), "probes are sent again.");
     } else {
         if (!overdue) return;
-        tg_alert_text_add_silence(alerts->lane, look->now_ns - alerts->last_call_at_ns, flip(alarm, look));
+        tg_alert_text_add_silence(alerts->lane, look->now_ns - alerts->pulse.last_call_at_ns, flip(alarm, look));
     }
     announce(alarm, look);
 }

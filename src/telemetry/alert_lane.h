@@ -3,6 +3,7 @@
 
 #include "diagnose/recent.h"
 #include "telemetry/alerts.h"
+#include "telemetry/pulse.h"
 #include "telemetry/window.h"
 
 /* An alert with the memory that it points to. */
@@ -10,7 +11,7 @@ typedef struct {
     tg_alert shown;
     char *rule, *severity;
     tg_buf text;
-    int64_t fired_at_ns;
+    int64_t fired_at_ns, changed_at_ns;
     int64_t inside_since_ns; /* TG_UNKNOWN while it is outside */
 } tg_alarm;
 
@@ -18,6 +19,7 @@ typedef struct {
     tg_alarm alarm;
     tg_rule rule;
     int64_t least_input_tokens, least_cached_tokens;
+    bool needs_model;
     tg_window *window;
 } tg_rule_alarm;
 
@@ -29,8 +31,7 @@ typedef struct {
     tg_rule_alarm *rules[TG_MAX_LANE_RULES];
     size_t rule_count;
     tg_alarm outage, no_probes; /* each has a rule only where it is in use */
-    int64_t failures_in_a_row, failing_since_ns;
-    int64_t last_call_at_ns, last_success_at_ns;
+    tg_pulse pulse;
     tg_recent_calls recent;
 } tg_lane_alerts;
 
@@ -45,7 +46,6 @@ typedef struct {
 /* Keeps the alerts that the settings still have, and resolves the others. Without a lane, none is kept. */
 void tg_lane_alerts_configure(tg_lane_alerts *alerts, const tg_lane *lane, const tg_alert_settings *settings,
                               const tg_alert_look *look);
-/* `unanswered` makes a cancelled call count toward an outage. */
-void tg_lane_alerts_add(tg_lane_alerts *alerts, const tg_record *record, bool unanswered, int64_t now_ns);
+void tg_lane_alerts_add(tg_lane_alerts *alerts, const tg_record *record, tg_leaving leaving, int64_t now_ns);
 void tg_lane_alerts_judge(tg_lane_alerts *alerts, const tg_alert_look *look);
 void tg_lane_alerts_each(const tg_lane_alerts *alerts, tg_alert_cb *visit, void *user);

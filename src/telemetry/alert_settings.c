@@ -1,5 +1,6 @@
 #include "telemetry/alert_settings.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -37,11 +38,31 @@ static bool covers_route(const tg_alert_rule *rule, const char *route) {
     return !rule->routes[0];
 }
 
-bool tg_alert_rule_applies(const tg_alert_rule *rule, const tg_lane_facts *lane) {
+static bool applies(const tg_alert_rule *rule, const tg_lane_facts *lane) {
     bool is_of_models =
         rule->rule.metric ? rule->rule.metric->needs_stream : tg_rule_is_rate(&rule->rule, "cache_hit_rate");
     if (lane->recommends ? is_of_models : tg_rule_is_rate(&rule->rule, "llm_served_rate")) return false;
     return covers_route(rule, lane->route);
+}
+
+/* They only warn, since a caller may ask for more time, and a ranking by retrieval is still an answer. */
+static size_t set_recommender_rules(const tg_lane_facts *lane, tg_alert_rule *rules) {
+    char deadline[64];
+    tg_error none;
+    snprintf(deadline, sizeof deadline, "e2e.p99<=%.12gms", tg_ns_to_ms(lane->deadline_ns[0]));
+    parse_rule(tg_slice_of(deadline), &rules[0], &none);
+    parse_rule(TG_LIT("llm_served_rate>=50%"), &rules[1], &none);
+    rules[0].severity = rules[1].severity = "warning";
+    rules[1].needs_model = true;
+    return 2;
+}
+
+size_t tg_alert_rules_for(const tg_alert_settings *settings, const tg_lane_facts *lane,
+                          tg_alert_rule rules[TG_MAX_ALERT_RULES]) {
+    size_t count = 0;
+    for (size_t i = 0; i < settings->rule_count; i++)
+        if (applies(&settings->rules[i], lane)) rules[count++] = settings->rules[i];
+    return lane->recommends && settings->rule_count && !count ? set_recommender_rules(lane, rules) : count;
 }
 
 static bool read_rule_text(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {

@@ -11,6 +11,7 @@ typedef struct {
     const char *severity;
     int64_t least_input_tokens;                  /* shorter prompts give it no sample; 0 for all */
     int64_t least_cached_tokens;                 /* fewer are no cache hit */
+    bool needs_model;                            /* a ranking that had no use for a model gives it no sample */
     const char *routes[TG_MAX_ALERT_ROUTES + 1]; /* ends with NULL; none stands for all */
     int64_t line;                                /* in the configuration, or 0 */
 } tg_alert_rule;
@@ -46,5 +47,6 @@ bool tg_alert_settings_set_flags(tg_alert_settings *settings, const tg_alert_fla
 bool tg_alert_settings_check_routes(const tg_alert_settings *settings, const tg_lane_facts *lanes, size_t count,
                                     const char *path, tg_error *err);
 
-/* Whether the rule is meant for the lane's route, and can measure what passes there. */
-bool tg_alert_rule_applies(const tg_alert_rule *rule, const tg_lane_facts *lane);
+/* The rules that are meant for the lane's route and can measure what passes there. Gives their number. */
+size_t tg_alert_rules_for(const tg_alert_settings *settings, const tg_lane_facts *lane,
+                          tg_alert_rule rules[TG_MAX_ALERT_RULES]);

@@ -8,9 +8,12 @@
 
 static tg_shown show_span(int64_t ns) {
     const int64_t minute_ns = 60 * TG_SECOND;
-    if (ns < 2 * minute_ns) return tg_show_ms(tg_ns_to_ms(ns));
+    if (ns < TG_SECOND) return tg_show_ms(tg_ns_to_ms(ns));
     tg_shown shown;
-    snprintf(shown.text, sizeof shown.text, "%lld min", (long long)((ns + minute_ns / 2) / minute_ns));
+    if (ns < 2 * minute_ns)
+        snprintf(shown.text, sizeof shown.text, "%.3g s", tg_ns_to_s(ns));
+    else
+        snprintf(shown.text, sizeof shown.text, "%lld min", (long long)((ns + minute_ns / 2) / minute_ns));
     return shown;
 }
 
@@ -48,9 +51,16 @@ void tg_alert_text_add_reading(const tg_window_reading *seen, double value, int6
     tg_buf_add_char(out, '.');
 }
 
-void tg_alert_text_add_outage(int64_t failures, int64_t failing_ns, tg_buf *out) {
-    tg_buf_printf(out, "none of the last %s calls has succeeded, over %s.", tg_show_count(failures).text,
+void tg_alert_text_add_outage(const tg_pulse *pulse, int64_t failing_ns, tg_buf *out) {
+    tg_buf_printf(out, "none of the last %s calls has succeeded, over %s.", tg_show_count(pulse->failures).text,
                   show_span(failing_ns).text);
+    if (pulse->silences)
+        tg_buf_printf(out, " %s of them were given up before any output.", tg_show_count(pulse->silences).text);
+}
+
+void tg_alert_text_add_hang(int64_t in_flight, int64_t hanging_ns, tg_buf *out) {
+    tg_buf_printf(out, "%s calls are under way, and none has succeeded for %s.", tg_show_count(in_flight).text,
+                  show_span(hanging_ns).text);
 }
 
 void tg_alert_text_add_silence(const tg_lane *lane, int64_t silent_ns, tg_buf *out) {

@@ -76,12 +76,12 @@ static bool began_too_late(const tg_record_attempt *attempt) {
     return attempt->outcome == TG_TIMEOUT && attempt->ttft_ns < 0 && attempt->start_ns > 3 * attempt->e2e_ns;
 }
 
-/* To lose to a hedge is no fault, but to need another's rescue is. */
-static bool was_given_up(const tg_record *record, const tg_record_attempt *attempt) {
-    if (attempt->outcome != TG_CANCELLED || attempt->answered) return false;
+static tg_leaving leaving_of(const tg_record *record, const tg_record_attempt *attempt) {
+    if (attempt->outcome != TG_CANCELLED) return TG_LEFT_BY_CHANCE;
+    if (record->outcome == TG_CANCELLED && (attempt->answered || record->ttft_ns < 0)) return TG_LEFT_BY_CALLER;
     for (const tg_record_attempt *later = attempt + 1; later < record->tries + record->try_count; later++)
-        if (later->answered) return later->why != TG_WHY_HEDGE;
-    return false;
+        if (later->answered && later->why != TG_WHY_HEDGE) return TG_LEFT_FOR_RESCUE;
+    return TG_LEFT_BY_CHANCE;
 }
 
 /* As if the attempt had been a call of its own. It borrows from the record. */
@@ -110,18 +110,19 @@ static void make_call_of(const tg_record *record, const tg_record_attempt *attem
 static void add_attempt(lane_state *route, const tg_record *record, const tg_record_attempt *attempt, int64_t now_ns) {
     lane_state *state = route->next_upstream;
     while (state && strcmp(state->alerts.lane->facts.upstream, attempt->upstream) != 0) state = state->next_upstream;
-    if (!state) return;
+    if (!state || attempt->blameless) return;
     tg_record call;
     make_call_of(record, attempt, &call);
-    tg_lane_alerts_add(&state->alerts, &call, was_given_up(record, attempt), now_ns);
+    tg_lane_alerts_add(&state->alerts, &call, leaving_of(record, attempt), now_ns);
 }
 
 void tg_alerts_add(tg_alerts *alerts, const tg_lane *lane, const tg_record *record, int64_t now_ns) {
     if (lane->index >= alerts->count || record->warmup) return;
     lane_state *own = &alerts->states[lane->index], *route = &alerts->states[lane->whole->index];
     if (!route->alerts.lane) return;
-    tg_lane_alerts_add(&route->alerts, record, false, now_ns);
-    if (!record->try_count && own != route && own->alerts.lane) tg_lane_alerts_add(&own->alerts, record, false, now_ns);
+    tg_lane_alerts_add(&route->alerts, record, TG_LEFT_BY_CALLER, now_ns);
+    if (!record->try_count && own != route && own->alerts.lane)
+        tg_lane_alerts_add(&own->alerts, record, TG_LEFT_BY_CALLER, now_ns);
     for (size_t i = 0; i < record->try_count; i++) add_attempt(route, record, &record->tries[i], now_ns);
 }
 
@@ -136,8 +137,8 @@ static void turn_windows(tg_alerts *alerts, int64_t slice_ns) {
 
 /* A backup that failed may never be called again, and so never succeed. */
 static void forgive_if_unused(tg_lane_alerts *upstream, const tg_lane_alerts *route, int64_t window_ns) {
-    if (!route->failures_in_a_row && route->last_call_at_ns - upstream->last_call_at_ns > window_ns)
-        upstream->failures_in_a_row = 0;
+    if (!route->pulse.failures && route->pulse.last_call_at_ns - upstream->pulse.last_call_at_ns > window_ns)
+        upstream->pulse.failures = 0;
 }
 
 void tg_alerts_tick(tg_alerts *alerts, int64_t now_ns, int64_t wall_us) {

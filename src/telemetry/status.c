@@ -132,6 +132,28 @@ static tg_decision *new_decision(tg_status *status, const tg_lane *lane, tg_why 
 
 static int64_t end_us_of(const tg_record *record) { return record->start_us + tg_max(0, record->e2e_ns) / TG_US; }
 
+static void note_failure(tg_status_lane *item, int64_t at_us, const tg_record_attempt *how, tg_slice message) {
+    item->failed_at_us = at_us;
+    item->failure.len = 0;
+    tg_buf_add_str(&item->failure, how->outcome == TG_ERROR ? tg_fault_names[how->error] : "timeout");
+    if (how->outcome == TG_ERROR && how->status >= 300) tg_buf_printf(&item->failure, " %d", (int)how->status);
+    if (message.len) tg_buf_add(&item->failure, TG_LIT(": "));
+    tg_buf_add(&item->failure, message);
+}
+
+/* Only the attempt that spoke for the request has left a message. */
+static void note_failed_attempt(tg_status_lane *item, const tg_record *record, const tg_record_attempt *attempt) {
+    if (attempt->answered)
+        note_failure(item, end_us_of(record), attempt, tg_buf_slice(&record->error_message));
+    else
+        note_failure(item, record->start_us + (attempt->start_ns + attempt->e2e_ns) / TG_US, attempt, TG_LIT(""));
+}
+
+static void note_failed_request(tg_status_lane *item, const tg_record *record) {
+    tg_record_attempt how = {.outcome = record->outcome, .error = record->error, .status = record->status};
+    note_failure(item, end_us_of(record), &how, tg_buf_slice(&record->error_message));
+}
+
 static void add_attempts(tg_status *status, const tg_lane *lane, const tg_record *record) {
     tg_why why = TG_WHY_FIRST;
     for (size_t i = 0; i < record->try_count; i++) {
@@ -144,6 +166,8 @@ static void add_attempts(tg_status *status, const tg_lane *lane, const tg_record
         slot->counts.whys[attempt->why]++;
         if (attempt->outcome == TG_OK)
             add_waits(slot, record->ttft_ns < 0 ? TG_UNKNOWN : attempt->ttft_ns, attempt->e2e_ns);
+        else if (attempt->outcome != TG_CANCELLED)
+            note_failed_attempt(&status->items[tried->index], record, attempt);
     }
     if (why == TG_WHY_FIRST) return;
     tg_decision *decision = new_decision(status, lane, why, end_us_of(record));
@@ -151,14 +175,6 @@ static void add_attempts(tg_status *status, const tg_lane *lane, const tg_record
     decision->outcome = record->outcome;
     decision->attempt_count = (size_t)tg_min((int64_t)record->try_count, TG_DECISION_ATTEMPTS);
     memcpy(decision->attempts, record->tries, decision->attempt_count * sizeof *record->tries);
-}
-
-static void note_failure(tg_status_lane *item, const tg_record *record) {
-    item->failed_at_us = end_us_of(record);
-    item->failure.len = 0;
-    tg_buf_add_str(&item->failure, record->outcome == TG_ERROR ? tg_fault_names[record->error] : "timeout");
-    if (record->error_message.len) tg_buf_add(&item->failure, TG_LIT(": "));
-    tg_buf_add(&item->failure, tg_buf_slice(&record->error_message));
 }
 
 void tg_status_add(tg_status *status, const tg_lane *lane, const tg_record *record, int64_t now_ns) {
@@ -175,7 +191,10 @@ void tg_status_add(tg_status *status, const tg_lane *lane, const tg_record *reco
         counts->cost_estimated |= record->cost_estimated;
     }
     if (record->outcome == TG_OK) add_ok(status, lane, record);
-    if (tg_record_failed(record)) note_failure(&status->items[lane->index], record);
+    if (tg_record_failed(record)) {
+        note_failed_request(&status->items[lane->whole->index], record);
+        if (!record->try_count) note_failed_request(&status->items[lane->index], record);
+    }
     add_attempts(status, lane, record);
 }
 

@@ -149,8 +149,6 @@ static void put_rule(tg_writer *writer, const tg_alert *alert) {
 
 static void put_last_failure(view *v) {
     const tg_status_lane *last = v->parts[0];
-    for (size_t i = 1; i < v->part_count; i++)
-        if (v->parts[i]->failed_at_us > last->failed_at_us) last = v->parts[i];
     if (!last->failure.len) {
         tg_put_null(&v->writer, "last_failure");
         return;

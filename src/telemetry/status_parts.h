@@ -38,7 +38,7 @@ typedef struct {
  * on the route's lane, and the attempt's own on the upstream's. */
 typedef struct {
     tg_status_slot slots[TG_STATUS_SLOTS]; /* by their number, modulo the count */
-    int64_t failed_at_us;                  /* of the last failed request, or 0 */
+    int64_t failed_at_us;                  /* of the last failed request, or on an upstream attempt; 0 before */
     tg_buf failure;
 } tg_status_lane;
 

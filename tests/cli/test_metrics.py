@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from support import REPOSITORY, wait_for
+from support.alerts import RULE
 from support.gateway import chat, configuration, raw_request
 from support.http_client import fetch
 from support.metrics import (
@@ -151,6 +152,24 @@ def test_rankings_are_counted_as_their_replies_describe_them(tailgate):
         assert metrics.total("recommendations_total", served_by="retrieval", why=why) == n
     retrieve_ms = sum(reply["timings_ms"]["retrieve"] for reply in replies)
     assert 1000 * metrics.total("recommend_stage_seconds_sum", stage="retrieve") == pytest.approx(retrieve_ms, abs=0.01)
+
+
+def test_an_upstream_shows_the_failure_that_a_fallback_hid_and_is_not_blamed_for_a_callers_mistake(gateway, upstream):
+    running = gateway(upstream(refusing(503)), upstream(), upstream(refusing(400)), alerts={"rules": [RULE]})
+
+    def route_after(requests):
+        scrape(running.port, requests=requests)
+        return fetch(running.port, "/status").json["routes"][0]
+
+    assert running.chat().status == 200
+    route = route_after(1)
+    assert route["last_failure"] is None
+    assert route["upstreams"][0]["last_failure"]["text"] == "http 503"
+
+    assert running.chat({"x-routing": "prefer=c"}).status == 400
+    route = route_after(2)
+    assert route["last_failure"]["text"].startswith("http 400: their_own")
+    assert [each["rules"][0]["misses"] for each in (route, *route["upstreams"])] == [1, 1, 0, 0]
 
 
 def test_a_key_that_a_server_quotes_stays_out_of_the_status(tailgate, upstream):

@@ -238,6 +238,7 @@ TEST(an_outage_fires_under_the_usual_rules_whether_or_not_calls_are_streamed) {
     assert_changes("+outage -outage");
 }
 
+static tg_record *failed_or_good(void) { return now_s() % 4 ? good() : failed(); }
 static tg_record *mostly_whole(tg_record *record) { return now_s() % 10 ? whole(record) : record; }
 static tg_record *good_mostly_whole(void) { return mostly_whole(now_s() % 200 ? good() : late()); }
 static tg_record *failed_mostly_whole(void) { return mostly_whole(failed()); }
@@ -247,6 +248,11 @@ TEST(an_outage_does_not_wait_for_a_rule_that_sees_few_of_its_calls) {
     run(WINDOW_S, good_mostly_whole);
     run(WINDOW_S / 15 + LOOK_S, failed_mostly_whole);
     assert_changes("+outage");
+    run(WINDOW_S, failed_mostly_whole);
+    run(WINDOW_S, good);
+    assert_changes("+outage -outage");
+    run(WINDOW_S, failed_or_good);
+    assert_changes("+outage -outage +ttft.p95<=1200ms");
 }
 
 static tg_record *failed_or_crawling(void) { return now_s() % 4 ? crawling() : failed(); }
@@ -275,6 +281,72 @@ TEST(an_empty_window_resolves_unless_the_last_calls_failed) {
     run(6, failed);
     run(5 * WINDOW_S, NULL);
     assert_changes("+ttft.p95<=1200ms");
+}
+
+static tg_record *left_after(double ms) { return whole(sample_ended(TG_CANCELLED, ms)); }
+static tg_record *left_waiting(void) { return left_after(30000); }
+static tg_record *left_stream_waiting(void) {
+    tg_record *record = left_waiting();
+    record->streamed = true;
+    return record;
+}
+static tg_record *left_at_once(void) { return left_after(50); }
+static tg_record *left_waiting_or_served(void) {
+    tg_record *record = now_s() % 3 ? left_waiting() : good();
+    record->outcome = TG_CANCELLED;
+    return record;
+}
+
+TEST(an_outage_fires_where_callers_give_up_before_the_deadline) {
+    start("{}", one_upstream);
+    run(WINDOW_S, good_whole);
+    run(WINDOW_S, left_at_once);
+    run(WINDOW_S, left_waiting_or_served);
+    assert_changes("");
+    run(WINDOW_S / 10, left_waiting);
+    assert_changes("+outage");
+    assert_contains(the.changes[0].text, "of them were given up before any output.");
+    run(WINDOW_S / 2, good_whole);
+    assert_changes("+outage -outage");
+
+    start("{}", one_upstream);
+    run(WINDOW_S, good);
+    run(WINDOW_S, left_stream_waiting);
+    assert_changes("+ttft.p95<=1200ms");
+}
+
+static tg_record *long_whole(void) { return whole(sample_ok(100000)); }
+
+TEST(an_outage_fires_where_calls_hang_for_longer_than_they_ever_took) {
+    static const struct {
+        call_maker *before;
+        int64_t in_flight, fires_after_s;
+    } cases[] = {{good, 5, WINDOW_S / 15}, {long_whole, 50, 200}, {NULL, 50, 120}, {good, 4, 0}};
+    for (size_t i = 0; i < TG_COUNT(cases); i++) {
+        start("{}", one_upstream);
+        run(WINDOW_S, cases[i].before);
+        the.lanes.items[0]->in_flight = cases[i].in_flight;
+        run(600, NULL);
+        run(WINDOW_S / 2, good);
+        assert_changes(cases[i].fires_after_s ? "+outage -outage" : "");
+        if (!cases[i].fires_after_s) continue;
+        assert_in_range(the.changes[0].at_s - WINDOW_S - cases[i].fires_after_s, 0, 2 * LOOK_S);
+        assert_int_equal(the.changes[0].alert.n, cases[i].in_flight);
+    }
+}
+
+TEST(an_alert_does_not_resolve_because_slow_calls_have_stopped_ending) {
+    start("{}", one_upstream);
+    run(10, late);
+    the.lanes.items[0]->in_flight = 1;
+    run(2 * WINDOW_S, NULL);
+    assert_changes("+ttft.p95<=1200ms");
+}
+
+TEST(an_outage_does_not_wait_for_a_rule_that_has_too_few_calls_to_be_sure) {
+    start("{rules: e2e.p50<=1s}", one_upstream);
+    run_every(120, WINDOW_S, failed);
+    assert_changes("+outage");
 }
 
 TEST(a_monitor_that_stops_probing_fires) {
@@ -345,6 +417,32 @@ TEST(a_recommender_is_judged_by_its_own_rules) {
     assert_near(the.changes[0].alert.value, 0, 0);
 }
 
+static tg_record *served_without_route(void) {
+    tg_record *record = good_whole();
+    record->served_by = TG_SERVED_RETRIEVAL;
+    tg_buf_add_str(&record->served_why, "no_route");
+    return record;
+}
+
+TEST(a_recommender_without_rules_is_held_to_its_deadline_and_to_using_its_model) {
+    static const tg_lane_facts recommender[] = {{"recommend", .deadline_ns = {400 * TG_MS}, .recommends = true}};
+    static const struct {
+        const char *yaml;
+        call_maker *make;
+        const char *changes;
+    } cases[] = {{"{}", served_by_retrieval, "+llm_served_rate>=50%"},
+                 {"{}", long_whole, "+e2e.p99<=400ms"},
+                 {"{}", served_without_route, ""},
+                 {"{rules: llm_served_rate>=50%}", served_without_route, "+llm_served_rate>=50%"},
+                 {"{rules: error_rate<=1%}", served_by_retrieval, ""},
+                 {"{rules: []}", served_by_retrieval, ""}};
+    for (size_t i = 0; i < TG_COUNT(cases); i++) {
+        start(cases[i].yaml, recommender);
+        run(60, cases[i].make);
+        assert_changes(cases[i].changes);
+    }
+}
+
 /* The first upstream's attempt ends so after `first_ms`, and the second then makes the record. */
 static tg_record *after_first(tg_outcome outcome, int64_t first_ms, tg_why why, tg_record *record) {
     int64_t first_ns = first_ms * TG_MS;
@@ -362,6 +460,11 @@ static tg_record *after_first(tg_outcome outcome, int64_t first_ms, tg_why why, 
     return record;
 }
 static tg_record *after_a_refusal(void) { return after_first(TG_ERROR, 2, TG_WHY_FALLBACK, good()); }
+static tg_record *after_an_overflow(void) {
+    tg_record *record = after_a_refusal();
+    record->tries[0].blameless = true;
+    return record;
+}
 static tg_record *after_a_long_wait(void) { return after_first(TG_TIMEOUT, 3000, TG_WHY_FALLBACK, good()); }
 static tg_record *after_a_hedge(void) { return after_first(TG_CANCELLED, 300, TG_WHY_HEDGE, good()); }
 static tg_record *after_a_rescue(void) { return after_first(TG_CANCELLED, 300, TG_WHY_DEADLINE, good_whole()); }
@@ -376,6 +479,7 @@ TEST(an_upstream_is_judged_by_its_own_attempts) {
     } cases[] = {{after_a_refusal, "+ttft.p95<=1200ms@a"},
                  {after_a_long_wait, "+ttft.p95<=1200ms +ttft.p95<=1200ms@a"},
                  {after_a_hedge, ""},
+                 {after_an_overflow, ""},
                  {after_a_rescue, "+outage@a"},
                  {without_time_left, "+ttft.p95<=1200ms +ttft.p95<=1200ms@a"}};
     for (size_t i = 0; i < TG_COUNT(cases); i++) {
@@ -401,7 +505,7 @@ TEST(a_backup_that_is_not_called_again_does_not_fire_for_ever) {
     assert_changes("+outage +outage@a +outage@b -outage -outage@a");
     run(WINDOW_S / 2, from_the_first);
     assert_int_equal(the.change_count, 6);
-    assert_string_equal(the.changes[5].text, "Resolved on route chat, upstream b: the route no longer sends it calls.");
+    assert_string_equal(the.changes[5].text, "Resolved on route chat, upstream b: it no longer gets calls.");
 }
 
 typedef struct {
@@ -413,33 +517,54 @@ static int by_end(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-/* Calls come at random, one a second. After a window the server slows down, or all but one of its slots go. */
-static const char *finding_when(bool slows_down, uint64_t seed) {
-    planned_call calls[WINDOW_S * 4 / 3];
+typedef struct {
+    double per_s;
+    size_t slots; /* that are left after the first window; 0 if the server slows down instead */
+} breach;
+
+static double *soonest_of(double *free_at_s, size_t count) {
+    double *soonest = free_at_s;
+    for (size_t i = 1; i < count; i++)
+        if (free_at_s[i] < *soonest) soonest = &free_at_s[i];
+    return soonest;
+}
+
+/* Calls come at random, and take 0.9 s on average. */
+static const char *finding_when(breach kind, uint64_t seed) {
+    size_t count = (size_t)(kind.per_s * WINDOW_S * 4 / 3);
+    planned_call *calls = tg_alloc(count, sizeof *calls);
     tg_random random = tg_random_for(2, seed);
-    double at_s = 0, free_at_s = 0;
-    for (planned_call *call = calls; call < calls + TG_COUNT(calls); call++) {
-        at_s += tg_random_gamma(&random, 1);
+    double at_s = 0, free_at_s[100] = {0};
+    for (planned_call *call = calls; call < calls + count; call++) {
+        at_s += tg_random_gamma(&random, 1) / kind.per_s;
         *call = (planned_call){.wait_s = 0.2 * exp(0.1 * tg_random_normal(&random)),
-                               .span_s = 0.5 + tg_random_unit(&random) * 0.4};
-        if (at_s > WINDOW_S) call->wait_s += slows_down ? 9 * call->wait_s : fmax(free_at_s - at_s, 0);
-        free_at_s = call->end_s = at_s + call->wait_s + call->span_s;
+                               .span_s = 0.5 + (double)tg_random_below(&random, 41) / 100};
+        double *slot = soonest_of(free_at_s, at_s > WINDOW_S ? kind.slots : 1);
+        if (at_s > WINDOW_S) call->wait_s += kind.slots ? fmax(*slot - at_s, 0) : 9 * call->wait_s;
+        *slot = call->end_s = at_s + call->wait_s + call->span_s;
     }
-    qsort(calls, TG_COUNT(calls), sizeof *calls, by_end);
+    qsort(calls, count, sizeof *calls, by_end);
     start("{rules: ttft.p95<=1200ms}", one_upstream);
-    for (const planned_call *call = calls; call < calls + TG_COUNT(calls) && !the.change_count; call++) {
+    for (const planned_call *call = calls; call < calls + count && !the.change_count; call++) {
         pass_time(llround(call->end_s * 1e9) - the.now_ns);
         add(streamed(call->wait_s * 1e3, llround(call->span_s * 100)));
     }
+    free(calls);
     assert_changes("+ttft.p95<=1200ms");
     return the.changes[0].alert.finding;
 }
 
 TEST(an_alert_finds_a_queue_and_takes_no_slowdown_for_one) {
     for (uint64_t seed = 0; seed < 5; seed++) {
-        assert_string_equal(finding_when(false, seed), "queueing");
-        assert_string_not_equal(finding_when(true, seed), "queueing");
+        assert_string_equal(finding_when((breach){1, 1}, seed), "queueing");
+        assert_string_not_equal(finding_when((breach){1, 0}, seed), "queueing");
     }
+    /* At this rate the calls that are kept all come from within the queue. */
+    assert_string_equal(finding_when((breach){100, 88}, 0), "queueing");
+    assert_contains(the.changes[0].text, "about 88 at a time");
+    assert_string_equal(finding_when((breach){100, 60}, 0), "queueing");
+    assert_contains(the.changes[0].text, "about 60 at a time");
+    assert_string_equal(finding_when((breach){100, 0}, 0), "unknown");
 }
 
 TEST(a_reload_keeps_what_stays_and_resolves_what_is_gone) {
@@ -574,6 +699,11 @@ int main(void) {
         cmocka_unit_test(slow_tokens_fire_beside_failures),
         cmocka_unit_test(an_outage_fires_where_the_window_never_holds_five_calls),
         cmocka_unit_test(an_empty_window_resolves_unless_the_last_calls_failed),
+        cmocka_unit_test(an_outage_fires_where_callers_give_up_before_the_deadline),
+        cmocka_unit_test(an_outage_fires_where_calls_hang_for_longer_than_they_ever_took),
+        cmocka_unit_test(an_alert_does_not_resolve_because_slow_calls_have_stopped_ending),
+        cmocka_unit_test(an_outage_does_not_wait_for_a_rule_that_has_too_few_calls_to_be_sure),
+        cmocka_unit_test(a_recommender_without_rules_is_held_to_its_deadline_and_to_using_its_model),
         cmocka_unit_test(a_monitor_that_stops_probing_fires),
         cmocka_unit_test(the_cache_rule_ignores_short_prompts_and_a_cached_template),
         cmocka_unit_test(a_recommender_is_judged_by_its_own_rules),

@@ -70,8 +70,8 @@ static void add(size_t lane, const tg_record *record) {
 /* The record's times are the first attempt's and the second's together. */
 static void add_second_attempt(tg_why why, tg_outcome first) {
     tg_record_attempt tries[] = {
-        {"a", NULL, TG_WHY_FIRST, first, TG_FAULT_HTTP, 503, 0, TG_UNKNOWN, 200 * TG_MS, false},
-        {"b", NULL, why, TG_OK, TG_FAULT_NONE, 200, 200 * TG_MS, 50 * TG_MS, 300 * TG_MS, true}};
+        {"a", NULL, TG_WHY_FIRST, first, TG_FAULT_HTTP, 503, 0, TG_UNKNOWN, 200 * TG_MS, false, false},
+        {"b", NULL, why, TG_OK, TG_FAULT_NONE, 200, 200 * TG_MS, 50 * TG_MS, 300 * TG_MS, true, false}};
     tg_record record = *sample_ok(500);
     record.tries = tries;
     record.try_count = 2;
