@@ -240,7 +240,7 @@ bool tg_key_constant(tg_config_reader *reader, const tg_config_key *key, const t
 }
 
 static bool read_varied(tg_config_reader *reader, tg_axis *axis, const tg_yaml_node *key, const tg_yaml_node *node) {
-    if (axis->choices[0].json) {
+    if (axis->choices[0].json && axis->kind != TG_AXIS_URL) {
         tg_error_set(reader->err, TG_ERR_USAGE, "keep one of the two", "%s is also set outside the grid", axis->key);
         return tg_keys_blame(reader, key, NULL);
     }

@@ -54,6 +54,15 @@ static void note_too_few_requests(const tg_runner *runner, const tg_rule *rule) 
                        terms->sweep.count ? "raise validate's requests" : "add validate");
 }
 
+static void note_unpriced(const tg_runner *runner) {
+    for (size_t i = 0; runner->spec.prices.count && !runner->order.rescored && i < runner->entry_count; i++) {
+        if (runner->entries[i].callee.price) continue;
+        tg_runner_note(runner, "price has no entry for the model of %.*s, so its calls are left out of the cost",
+                       TG_SLICE_ARG(tg_buf_slice(&runner->entries[i].name)));
+        return;
+    }
+}
+
 void tg_note_omens(tg_runner *runner) {
     const tg_rules *rules = &runner->spec.terms.rules;
     bool judges_quality = false;
@@ -62,5 +71,6 @@ void tg_note_omens(tg_runner *runner) {
         tg_runner_note(runner, "accept has no rule on quality, so a candidate may win with any answers");
     for (size_t i = 0; i < rules->count; i++) note_too_few_requests(runner, &rules->items[i]);
     note_too_few_tasks(runner);
+    note_unpriced(runner);
     if (!runner->spec.recommend) note_unnamed_variables(runner);
 }

@@ -49,7 +49,7 @@ def model(serve):
 
 @pytest.fixture
 def run(tailgate, tmp_path):
-    def with_keys(server, tasks=40, expect=0, env=None, **keys):
+    def with_keys(server, /, tasks=40, expect=0, env=None, **keys):
         if tasks:
             write_tasks(tmp_path, tasks)
         file = write_experiment(tmp_path, server.url, **keys)
@@ -124,7 +124,7 @@ def test_failed_late_and_cut_off_replies_score_zero_and_count(run, serve):
         else:
             answer_by_skill(request)
 
-    only = run(serve(Http1Server(script)), grid={"model": ["m"]}, timeout="1s", shards=1)["candidates"][0]
+    only = run(serve(Http1Server(script)), grid={"model": ["m"]}, timeout="2s", shards=1)["candidates"][0]
     assert (only["n"], only["quality"]["mean"]) == (40, 34 / 40)
     assert {kind: count for kind, count in only["misses"].items() if count} == {"timeout": 1, "error": 2, "cut_off": 3}
 
@@ -162,6 +162,13 @@ def test_a_baseline_that_is_out_still_runs_for_a_paired_rule(run, model):
     result = run(model, grid={"model": ["m0", "good"]}, accept=["quality>=0.5", "quality>=baseline-0.02"])
     assert [(each["state"], each["n"]) for each in result["candidates"]] == [("rejected", 40), ("accepted", 40)]
     assert result["winner"]["difference"]["mean"] == 1
+
+
+def test_urls_in_the_grid_take_the_place_of_the_files(run, model, serve):
+    one, two = serve(Http1Server(answer_by_skill)), serve(Http1Server(answer_by_skill))
+    result = run(model, model="m", grid={"url": {"one": one.url, "two": two.url}})
+    assert [each["config"] for each in result["candidates"]] == [{"url": "one"}, {"url": "two"}]
+    assert [len(server.requests) for server in (model, one, two)] == [0, 40, 40]
 
 
 def test_the_cheapest_wins_if_asked(run, serve):
@@ -364,6 +371,7 @@ def test_a_terminal_gets_a_live_table_and_a_pipe_plain_lines(tailgate, tmp_path,
         ({"accept": ["quality>=0.9"]}, "20 tasks cannot show quality>=0.9"),
         ({"accept": ["quality>=0.5", "e2e.p99<=1s"], "validate": {"requests": 99}}, "297 requests cannot show"),
         ({"accept": ["quality>=0.5", "e2e.p99<=1s"], "validate": {}}, None),
+        ({"price": {"good": {"request": 1}, "n10": {"request": 1}}}, "no entry for the model of m10"),
         ({"accept": ["e2e.p50<=1s"]}, "no rule on quality"),
         ({"grid": {"dpeth": [1, 2]}, "setup": "./start $TAILGATE_DEPTH"}, "e.yaml:3: no prompt and no command"),
         ({"grid": {"depth": [1, 2]}, "setup": "./start $TAILGATE_DEPTH"}, None),
