@@ -24,7 +24,7 @@ static void note_unnamed_variables(tg_runner *runner) {
     free((void *)placeholders.items);
 }
 
-/* Tries a perfect baseline and a perfect rival. */
+/* Tries a perfect baseline and a perfect rival, which says nothing of a rule that asks for a better one. */
 static void note_too_few_tasks(const tg_runner *runner) {
     const tg_terms *terms = &runner->spec.terms;
     size_t tasks = runner->result.tasks.count, last = terms->planned_count > 1;
@@ -35,7 +35,7 @@ static void note_too_few_tasks(const tg_runner *runner) {
         for (size_t task = 0; task < tasks; task++) tg_contest_add(contest, i, task, 1);
     }
     tg_standing best = tg_contest_standing(contest, last);
-    if (best.verdict == TG_INCONCLUSIVE)
+    if (best.verdict == TG_INCONCLUSIVE && !(best.rule->is_paired && best.rule->bound >= 0))
         tg_runner_note(
             runner,
             "%zu tasks cannot show %s, even for a candidate that %s; add tasks, widen the rule, or set confidence: 0",
