@@ -153,9 +153,9 @@ static tg_exit conclude(const job *self, tg_error *err) {
 /* A server that is down is a finding. One with several models needs the user's choice. */
 static bool find_models(const job *self, tg_error *err) {
     for (tg_probed *probed = self->setup.probed; probed < self->setup.probed + self->setup.count; probed++) {
-        tg_error problem;
-        if (tg_endpoint_find_model(&probed->endpoint, &problem) || problem.kind != TG_ERR_USAGE) continue;
-        *err = problem;
+        if (tg_endpoint_find_model(&probed->endpoint, &probed->no_model) || probed->no_model.kind != TG_ERR_USAGE)
+            continue;
+        *err = probed->no_model;
         tg_error_locate(err, "%s", probed->name);
         return false;
     }

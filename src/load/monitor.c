@@ -34,11 +34,11 @@ typedef struct {
     tg_link flying;
     _Atomic int64_t in_flight;
     bool is_opening, is_ending, said_nameless;
+    bool was_answered; /* the last probe, if only by an error */
     tg_work work;
     tg_buf prompt;
     tg_usage most;      /* that a probe may be billed for */
     int64_t most_input; /* that the server has counted; 0 before it has */
-    tg_error no_model;  /* why the server's model is not known */
     int64_t failure;    /* the kind of the last probe's; 0 if it succeeded */
     char reason[160];   /* the same in words, under the monitor's health_lock */
 } prober;
@@ -165,7 +165,7 @@ static void explain_failure(prober *self, const tg_record *record, tg_error *pro
         tg_explain_unreachable(&endpoint->origin, record->error == TG_FAULT_TLS ? TG_NET_TLS : TG_NET_CONNECT, message,
                                problem);
     else if (is_refusal && !endpoint->target.model)
-        *problem = self->no_model;
+        *problem = self->probed->no_model;
     else if (is_refusal)
         tg_explain_refusal(endpoint, record->status, message, problem);
     else if (record->status >= 300)
@@ -198,7 +198,7 @@ static void note_health(prober *self, const tg_record *record) {
 static void say_nameless(prober *self) {
     if (self->said_nameless) return;
     self->said_nameless = true;
-    tg_error problem = self->no_model;
+    tg_error problem = self->probed->no_model;
     tg_error_locate(&problem, "%s answers, but its probes name no model", self->probed->name);
     warn(self->monitor, &problem);
 }
@@ -223,6 +223,7 @@ static void on_probe_done(void *user, tg_record *record, int64_t free_at_ns) {
     monitor->plan->on_record(monitor->plan->user, self->probed, record);
     pthread_mutex_unlock(&monitor->telling_lock);
     note_health(self, record);
+    self->was_answered = record->outcome != TG_TIMEOUT;
     if (record->outcome == TG_OK && !self->probed->endpoint.target.model) say_nameless(self);
     tg_record_free(record);
     stop_if_done(self);
@@ -290,8 +291,8 @@ static void on_opened(void *user, const tg_error *problem) {
 static void on_lead(tg_timer *timer) {
     prober *self = TG_OWNER(timer, prober, schedule);
     tg_endpoint *endpoint = &self->probed->endpoint;
-    /* This holds the loop, so no probe may be under way. */
-    if (!self->in_flight) tg_endpoint_find_model(endpoint, &self->no_model);
+    /* This holds the loop, so no probe may be under way, and the server must not hang. */
+    if (!self->in_flight && self->was_answered) tg_endpoint_find_model(endpoint, &self->probed->no_model);
     tg_pool_close_idle(self->client.pool, tg_now_ns() - idle_lifetime_ns);
     if (!self->is_opening && !endpoint->origin.fresh_connections) {
         self->is_opening = true;

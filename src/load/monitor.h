@@ -18,6 +18,7 @@ typedef struct {
     int64_t every_ns, timeout_ns;
     bool has_price;
     tg_price price;
+    tg_error no_model; /* why the server has not named its model, if it was asked in vain */
 
     tg_tally tally;
     int64_t over_cost, over_time; /* probes that were due and not sent: for the cap, and because it was busy */

@@ -233,6 +233,7 @@ static void add_api_url(const char *base, tg_buf *out) {
 }
 
 void tg_notifier_configure(tg_notifier *notifier, const tg_alert_settings *settings) {
+    if (!settings->enabled) return; /* The receivers are still to hear that their alerts have ended. */
     notifier->reminder_ns = tg_min(settings->window_ns / 2, longest_reminder_ns);
     tg_buf api_url = {0};
     if (settings->alertmanager) add_api_url(settings->alertmanager, &api_url);

@@ -58,6 +58,14 @@ def test_a_dead_primary_is_noticed_behind_its_fallback_and_a_reload_keeps_or_end
     assert len(webhook.alerts) == 1
 
 
+def test_a_reload_that_turns_alerts_off_resolves_them(gateway, upstream, serve):
+    dead, webhook = upstream(refusing(503)), serve(Webhook())
+    front = gateway(dead, alerts={**QUICK, "webhook": webhook.url})
+    webhook.wait_for(1, front.chat)
+    assert front.reload(configuration(dead, alerts=False))
+    assert webhook.wait_for(2)[1]["status"] == "resolved"
+
+
 def test_alertmanager_is_reminded_of_what_still_fires(gateway, upstream):
     manager = upstream(answering({}))
     alerts = {"window": "1s", "rules": [], "alertmanager": f"{manager.origin}/below/?tenant=1"}

@@ -216,6 +216,12 @@ def test_a_duration_holds_the_probes_that_are_due_within_it(tailgate, serve):
     assert probed["requests"]["total"] + probed["skipped"]["busy"] == 5
 
 
+def test_a_server_that_hangs_is_not_asked_for_its_model_between_probes(tailgate, serve):
+    server = serve(Collector(lambda request: hang(request) if request.number else request.answer(status=503)))
+    tailgate(*MONITOR, "--url", server.url, "--every", "200ms", "--timeout", "20ms", "--requests", 3, expect=1)
+    assert sum(request.line.startswith("GET") for request in server.requests) == 1
+
+
 def test_a_server_that_lists_no_models_is_probed_with_one_warning(tailgate, serve):
     result = tailgate(*MONITOR, "--url", serve(Http1Server()).url, "--every", "20ms", "--requests", 3, expect=0)
     assert result.stderr.count("its probes name no model") == 1
