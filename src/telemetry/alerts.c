@@ -117,7 +117,7 @@ static void add_attempt(lane_state *route, const tg_record *record, const tg_rec
 }
 
 void tg_alerts_add(tg_alerts *alerts, const tg_lane *lane, const tg_record *record, int64_t now_ns) {
-    if (lane->index >= alerts->count || record->warmup) return;
+    if (lane->index >= alerts->count) return;
     lane_state *own = &alerts->states[lane->index], *route = &alerts->states[lane->whole->index];
     if (!route->alerts.lane) return;
     tg_lane_alerts_add(&route->alerts, record, TG_LEFT_BY_CALLER, now_ns);

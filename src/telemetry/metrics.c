@@ -198,13 +198,11 @@ void tg_meters_add(tg_meters *meters, const tg_lane *lane, const tg_record *reco
         meter->priced++;
         meter->cost[record->cost_estimated] += record->cost;
     }
-    if (record->warmup) return;
     meter->outcomes[record->outcome]++;
     meter->errors[record->error] += record->outcome == TG_ERROR;
     meter->failed_streams += record->streamed && tg_record_failed(record);
     meter->simulated += record->simulated;
-    int64_t end_us = record->start_us + tg_max(0, record->e2e_ns) / TG_US;
-    meter->last_end_us = whole->last_end_us = end_us;
+    meter->last_end_us = whole->last_end_us = tg_end_us_of(record);
     if (record->outcome == TG_OK) add_times(meters, meter, record);
     add_tokens(meter, record);
     add_attempts(meters, lane, record);

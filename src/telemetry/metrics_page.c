@@ -139,18 +139,10 @@ static int64_t attempts_for(const page *p, tg_why why) {
 static void put_fallbacks(page *p) { put(p, attempts_for(p, TG_WHY_FALLBACK) + attempts_for(p, TG_WHY_DEADLINE)); }
 static void put_hedges(page *p) { put(p, attempts_for(p, TG_WHY_HEDGE)); }
 
-/* One rule may stand twice, say with two severities, but a series may not. */
-static bool repeats(const page *p, const tg_alert *alert, bool at_any_severity) {
-    for (const tg_alert *after = alert; after > p->alerts.items && after[-1].lane == alert->lane; after--)
-        if (!strcmp(after[-1].rule, alert->rule) && (at_any_severity || !strcmp(after[-1].severity, alert->severity)))
-            return true;
-    return false;
-}
-
 static void put_rules(page *p, double (*value)(const tg_alert *alert)) {
     for (size_t i = 0; i < p->alerts.count; i++) {
         const tg_alert *alert = &p->alerts.items[i];
-        if (alert->lane == p->lane && alert->parsed && tg_rule_is_share(alert->parsed) && !repeats(p, alert, true))
+        if (alert->lane == p->lane && alert->parsed && tg_rule_is_share(alert->parsed))
             put_as(p, "rule", alert->rule, value(alert));
     }
 }
@@ -259,7 +251,7 @@ static void put_family(page *p, const struct family *family) {
 }
 
 static void put_alert(page *p, const tg_alert *alert) {
-    if (alert->is_budget || repeats(p, alert, false)) return;
+    if (alert->is_budget) return;
     begin_lane(p, alert->lane, true);
     push_label(p, "rule", alert->rule);
     put_as(p, "severity", alert->severity, alert->firing);

@@ -1,6 +1,7 @@
 /* What the Prometheus page and the status count in the same way. */
 #pragma once
 
+#include "base/clock.h"
 #include "telemetry/alerts.h"
 
 /* The times whose distribution is kept. A recommender's steps follow in their own order. */
@@ -14,6 +15,10 @@ typedef enum {
 } tg_timing;
 
 enum { TG_WHY_KINDS = TG_WHY_DEADLINE + 1, TG_SERVING_KINDS = 13 };
+
+static inline int64_t tg_end_us_of(const tg_record *record) {
+    return record->start_us + tg_max(0, record->e2e_ns) / TG_US;
+}
 
 /* The lane of an attempt, given that of its request. NULL if there is none. */
 static inline const tg_lane *tg_attempt_lane(const tg_lanes *lanes, const tg_lane *lane,

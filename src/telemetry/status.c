@@ -130,8 +130,6 @@ static tg_decision *new_decision(tg_status *status, const tg_lane *lane, tg_why 
     return decision;
 }
 
-static int64_t end_us_of(const tg_record *record) { return record->start_us + tg_max(0, record->e2e_ns) / TG_US; }
-
 static void note_failure(tg_status_lane *item, int64_t at_us, const tg_record_attempt *how, tg_slice message) {
     item->failed_at_us = at_us;
     item->failure.len = 0;
@@ -144,14 +142,14 @@ static void note_failure(tg_status_lane *item, int64_t at_us, const tg_record_at
 /* Only the attempt that spoke for the request has left a message. */
 static void note_failed_attempt(tg_status_lane *item, const tg_record *record, const tg_record_attempt *attempt) {
     if (attempt->answered)
-        note_failure(item, end_us_of(record), attempt, tg_buf_slice(&record->error_message));
+        note_failure(item, tg_end_us_of(record), attempt, tg_buf_slice(&record->error_message));
     else
         note_failure(item, record->start_us + (attempt->start_ns + attempt->e2e_ns) / TG_US, attempt, TG_LIT(""));
 }
 
 static void note_failed_request(tg_status_lane *item, const tg_record *record) {
     tg_record_attempt how = {.outcome = record->outcome, .error = record->error, .status = record->status};
-    note_failure(item, end_us_of(record), &how, tg_buf_slice(&record->error_message));
+    note_failure(item, tg_end_us_of(record), &how, tg_buf_slice(&record->error_message));
 }
 
 static void add_attempts(tg_status *status, const tg_lane *lane, const tg_record *record) {
@@ -170,7 +168,7 @@ static void add_attempts(tg_status *status, const tg_lane *lane, const tg_record
             note_failed_attempt(&status->items[tried->index], record, attempt);
     }
     if (why == TG_WHY_FIRST) return;
-    tg_decision *decision = new_decision(status, lane, why, end_us_of(record));
+    tg_decision *decision = new_decision(status, lane, why, tg_end_us_of(record));
     decision->request_id = record->id;
     decision->outcome = record->outcome;
     decision->attempt_count = (size_t)tg_min((int64_t)record->try_count, TG_DECISION_ATTEMPTS);
@@ -178,7 +176,6 @@ static void add_attempts(tg_status *status, const tg_lane *lane, const tg_record
 }
 
 void tg_status_add(tg_status *status, const tg_lane *lane, const tg_record *record, int64_t now_ns) {
-    if (record->warmup) return;
     tg_status_advance(status, now_ns);
     tg_slot_counts *counts = &current_slot(status, lane)->counts;
     counts->outcomes[record->outcome]++;

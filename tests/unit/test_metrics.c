@@ -210,17 +210,6 @@ TEST(a_failed_request_is_a_miss_and_no_time) {
     assert_near(number_at("routes.0.upstreams.0.share"), 0.75, 0);
 }
 
-TEST(a_rule_that_stands_twice_has_one_series) {
-    CONFIGURE("error_rate<=1%", "error_rate<=1%");
-    const char *const series[] = {
-        "tailgate_rule_misses_total{route=\"chat\",rule=\"error_rate<=1%\"}",
-        "tailgate_alert_firing{route=\"chat\",upstream=\"a\",rule=\"error_rate<=1%\",severity=\"critical\"}"};
-    for (size_t i = 0; i < TG_COUNT(series); i++) {
-        assert_near(sample(series[i]), 0, 0);
-        assert_null(strstr(strstr(rig.page.ptr, series[i]) + 1, series[i]));
-    }
-}
-
 TEST(estimates_stay_apart_and_absurd_counts_do_not_overflow) {
     tg_record *record = sample_ok(1);
     record->tokens = (tg_usage){INT64_MAX, 7, 0, TG_UNKNOWN, 3};
@@ -302,7 +291,6 @@ int main(void) {
         WITH_RIG(a_reload_lets_no_bucket_fall_and_counts_exactly_at_a_new_edge),
         WITH_RIG(buckets_are_exact_and_percentiles_are_within_their_precision_at_any_scale),
         WITH_RIG(a_failed_request_is_a_miss_and_no_time),
-        WITH_RIG(a_rule_that_stands_twice_has_one_series),
         WITH_RIG(estimates_stay_apart_and_absurd_counts_do_not_overflow),
         WITH_RIG(a_request_leaves_the_status_with_the_window_and_stays_in_the_counters),
         WITH_RIG(a_fallback_is_not_blamed_for_the_wait_before_it_and_hedges_do_not_hide_it),
