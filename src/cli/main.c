@@ -4,7 +4,9 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/completions.h"
 #include "cli/help.h"
+#include "cli/man_page.h"
 #include "cli/output.h"
 
 static const tg_command *const commands[] = {
@@ -35,6 +37,22 @@ static const tg_command *find_command(const char *name, tg_error *err) {
     return NULL;
 }
 
+static tg_help_writer *find_help_form(const char *flag, tg_error *err) {
+    static const struct {
+        const char *flag;
+        tg_help_writer *write;
+    } forms[] = {
+        {"--help", tg_help_overview},    {"-h", tg_help_overview},        {"--markdown", tg_help_markdown},
+        {"--man", tg_man_page},          {"--bash", tg_bash_completions}, {"--zsh", tg_zsh_completions},
+        {"--fish", tg_fish_completions},
+    };
+    for (size_t i = 0; i < TG_COUNT(forms); i++)
+        if (strcmp(forms[i].flag, flag) == 0) return forms[i].write;
+    tg_error_set(err, TG_ERR_USAGE, "help takes a command, --man, --markdown, --bash, --zsh or --fish",
+                 "unknown flag %.*s", (int)strcspn(flag, "="), flag);
+    return NULL;
+}
+
 static tg_exit dispatch(int argc, char **argv, tg_error *err) {
     bool help_first = argc > 1 && strcmp(argv[1], "help") == 0;
     bool wants_help = argc == 1 || help_first || has_argument(argc, argv, "--help") || has_argument(argc, argv, "-h");
@@ -44,10 +62,10 @@ static tg_exit dispatch(int argc, char **argv, tg_error *err) {
     tg_buf text = {0};
     if (strcmp(name, "--version") == 0 || strcmp(name, "version") == 0) {
         tg_buf_add_str(&text, "tailgate " TG_VERSION "\n");
-    } else if (help_first && strcmp(name, "--markdown") == 0) {
-        tg_help_markdown(commands, &text);
     } else if (wants_help && name[0] == '-') {
-        tg_help_overview(commands, &text);
+        tg_help_writer *write_form = help_first ? find_help_form(name, err) : tg_help_overview;
+        if (!write_form) return TG_EXIT_USAGE;
+        write_form(commands, &text);
     } else {
         const tg_command *command = find_command(name, err);
         if (!command) return TG_EXIT_USAGE;
