@@ -17,6 +17,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(TG_SANITIZE)
   add_compile_options(-fsanitize=${TG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1)
   add_link_options(-fsanitize=${TG_SANITIZE})
+else()
+  add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.) # What is shipped does not tell where it was built.
+  add_link_options(LINKER:-z,relro,-z,now)
 endif()
 
 find_package(Threads REQUIRED)

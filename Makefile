@@ -5,6 +5,8 @@ export JOBS ?= $(shell nproc)
 TEST_JOBS ?= 4
 C_FILES ?= $(sort $(shell find $(wildcard src tests benchmarks) -name '*.[ch]'))
 
+PREFIX ?= /usr/local
+
 VENV := build/venv
 WERROR := $(if $(filter true,$(CI)),ON,OFF)
 CONFIGURE := cmake -S . -G Ninja -DTG_WERROR=$(WERROR) >/dev/null
@@ -17,7 +19,8 @@ PUT_SCORES = @cat $(1); sed -i -e '/^<!-- scores -->/r $(1)' -e '/^<!-- scores -
 
 # Each step is parallel inside, and they share build folders.
 .NOTPARALLEL:
-.PHONY: all sanitized demo benchmark benchmark-diagnosis benchmark-experiments benchmark-vectors benchmark-tools \
+.PHONY: all install uninstall package sanitized demo \
+        benchmark benchmark-diagnosis benchmark-experiments benchmark-vectors benchmark-tools \
         clean deps deps-build test test-scripts test-release test-sanitized test-real lint lint-c lint-python lint-includes format
 
 all: deps-build
@@ -27,6 +30,16 @@ all: deps-build
 
 demo: all
 	@build/tailgate demo
+
+install: all
+	@packaging/install.sh build/tailgate "$(DESTDIR)$(PREFIX)"
+
+uninstall:
+	@packaging/install.sh --remove "$(DESTDIR)$(PREFIX)"
+
+package: all
+	@scripts/deps.sh package
+	@packaging/package.sh build/tailgate build/package
 
 benchmark-tools: all $(VENV)/installed
 	@scripts/deps.sh bench
@@ -93,7 +106,7 @@ test-real: all sanitized
 	@scripts/program.sh ollama >/dev/null
 	@scripts/deps.sh real
 	TAILGATE_BIN=build/tailgate $(PYTEST) tests/real $(ARGS)
-	TAILGATE_BIN=build/sanitized/tailgate $(PYTEST) tests/real $(ARGS)
+	TAILGATE_BIN=build/sanitized/tailgate $(PYTEST) tests/real --ignore tests/real/test_install.py $(ARGS)
 
 lint: lint-includes lint-python lint-c
 

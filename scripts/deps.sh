@@ -1,36 +1,45 @@
 #!/usr/bin/env bash
-# Installs the system packages that one job needs and this machine lacks. Usage: deps.sh build|test|real|bench
+# Installs the system packages that one job needs and this machine lacks. Usage: deps.sh build|package|test|real|bench
 set -euo pipefail
 
 # Job, Debian package, and a command that succeeds where it is present, however it was installed.
 # Of a|b, the first that the distribution offers is taken. One that ends in ? is left out where it is not offered.
 needs='
-build  make                       command -v make
-build  gcc                        command -v cc
-build  libc6-dev                  test -e /usr/include/stdio.h
-build  cmake                      command -v cmake
-build  ninja-build                command -v ninja
-build  pkg-config                 command -v pkg-config
-build  libuv1-dev                 pkg-config libuv
-build  libssl-dev                 pkg-config openssl
-build  libjansson-dev             pkg-config jansson
-build  zlib1g-dev                 pkg-config zlib
-build  libyaml-dev                pkg-config yaml-0.1
-build  libpcre2-dev               pkg-config libpcre2-8
-build  libnghttp2-dev             pkg-config libnghttp2
-build  libpq-dev                  pkg-config libpq
-build  libllhttp-dev|node-llhttp  pkg-config libllhttp || test -e /usr/share/llhttp/llhttp.c
-build  libjs-chart.js?            test -e /usr/share/javascript/chart.js/chart.min.js
-test   libcmocka-dev              pkg-config cmocka
-test   python3-venv               python3 -c "import ensurepip"
-test   openssl                    command -v openssl
-test   clang-format-14?           command -v clang-format-14
-test   clang-tidy-14?             command -v clang-tidy-14
-bench  nginx-light                command -v nginx || test -x /usr/sbin/nginx
-real   nginx-light                command -v nginx || test -x /usr/sbin/nginx
-real   prometheus                 command -v prometheus && command -v promtool
-real   prometheus-alertmanager    command -v prometheus-alertmanager
-real   chromium?                  command -v chromium
+build    make                       command -v make
+build    gcc                        command -v cc
+build    libc6-dev                  test -e /usr/include/stdio.h
+build    cmake                      command -v cmake
+build    ninja-build                command -v ninja
+build    pkg-config                 command -v pkg-config
+build    libuv1-dev                 pkg-config libuv
+build    libssl-dev                 pkg-config openssl
+build    libjansson-dev             pkg-config jansson
+build    zlib1g-dev                 pkg-config zlib
+build    libyaml-dev                pkg-config yaml-0.1
+build    libpcre2-dev               pkg-config libpcre2-8
+build    libnghttp2-dev             pkg-config libnghttp2
+build    libpq-dev                  pkg-config libpq
+build    libllhttp-dev|node-llhttp  pkg-config libllhttp || test -e /usr/share/llhttp/llhttp.c
+build    libjs-chart.js?            test -e /usr/share/javascript/chart.js/chart.min.js
+test     libcmocka-dev              pkg-config cmocka
+test     python3-venv               python3 -c "import ensurepip"
+test     openssl                    command -v openssl
+test     clang-format-14?           command -v clang-format-14
+test     clang-tidy-14?             command -v clang-tidy-14
+bench    nginx-light                command -v nginx || test -x /usr/sbin/nginx
+real     nginx-light                command -v nginx || test -x /usr/sbin/nginx
+real     prometheus                 command -v prometheus && command -v promtool
+real     prometheus-alertmanager    command -v prometheus-alertmanager
+real     chromium?                  command -v chromium
+real     git                        command -v git
+real     mandoc                     command -v mandoc
+real     zsh                        command -v zsh
+real     fish                       command -v fish
+real     systemd                    command -v systemd-analyze
+real     lintian                    command -v lintian
+real     openmpi-bin                command -v mpirun
+real     iproute2                   command -v ip || test -x /usr/sbin/ip
+package  dpkg-dev?                  command -v dpkg-shlibdeps
 '
 
 fail() {
@@ -60,7 +69,7 @@ choose() {
     [[ $1 == *\? ]] || fail "this system offers none of: ${1//|/, }" "on Ubuntu, enable the universe repository"
 }
 
-wanted=${1:?usage: deps.sh build|test|real|bench}
+wanted=${1:?usage: deps.sh build|package|test|real|bench}
 missing=()
 while read -r job entry probe; do
     if [[ $job != "$wanted" ]] || eval "$probe" </dev/null >/dev/null 2>&1; then continue; fi

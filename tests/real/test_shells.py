@@ -10,21 +10,12 @@ import pytest
 
 from .programs import needed, output_of
 
+ZSH = "autoload compinit; compinit -uD; zstyle ':completion:*' verbose no; bindkey '^I' list-choices"
 # For a shell with line editing: its arguments, and what makes Tab list every match and type none of them.
 SETUPS = {
-    "bash": (
-        ["--norc", "-i"],
-        r"""source ./script; bind '"\t": possible-completions'; bind 'set page-completions off'""",
-    ),
-    "zsh": (
-        ["-f", "-i"],
-        "autoload compinit; compinit -uD; source ./script; zstyle ':completion:*' verbose no; bindkey '^I' list-choices",
-    ),
-    "installed zsh": (
-        ["-f", "-i"],
-        "fpath+=$PWD/functions; autoload compinit; compinit -uD; zstyle ':completion:*' verbose no; "
-        "bindkey '^I' list-choices",
-    ),
+    "bash": (["--norc", "-i"], r"""source ./script; bind '"\t": possible-completions' 'set page-completions off'"""),
+    "zsh": (["-f", "-i"], f"{ZSH}; source ./script"),
+    "installed zsh": (["-f", "-i"], f"fpath+=$PWD/functions; {ZSH}"),
 }
 
 
