@@ -22,6 +22,18 @@ static void set_cost(const tg_relay *relay, const tg_leg *speaker) {
     record->status = callers_status;
 }
 
+/* The record's times are when the bytes arrived. An attempt's are when they were read, which is later on a busy thread.
+ */
+static void take_arrival_times(tg_record *record) {
+    for (size_t i = 0; i < record->try_count; i++) {
+        tg_record_attempt *attempt = &record->tries[i];
+        if (!attempt->answered) continue;
+        if (record->e2e_ns >= 0)
+            attempt->e2e_ns = tg_min(attempt->e2e_ns, tg_max(record->e2e_ns - attempt->start_ns, 0));
+        if (record->ttft_ns >= 0) attempt->ttft_ns = tg_max(record->ttft_ns - attempt->start_ns, 0);
+    }
+}
+
 void tg_relay_conclude(tg_relay *relay) {
     tg_room_give_back(&relay->room);
     if (!relay->desk->commons->watch) return;
@@ -33,6 +45,7 @@ void tg_relay_conclude(tg_relay *relay) {
     record->blur_ns = relay->longest_pause_ns ? tg_whole_us(relay->longest_pause_ns) : record->blur_ns;
     record->api = relay->inquiry.dialect->name;
     tg_plan_describe(&relay->plan, speaker ? (int)speaker->number : -1, record);
+    take_arrival_times(record);
     tg_desk_file_record(relay->desk, record);
 }
 

@@ -216,14 +216,6 @@ void tg_spans_of_call(const tg_lane *lane, const tg_record *record, tg_span_cb *
 
 static int64_t time_after(int64_t ns, int64_t start_ns) { return ns < 0 ? TG_UNKNOWN : tg_max(ns - start_ns, 0); }
 
-/* The record's times are when the bytes arrived. The attempt's are a little later, when they were read. */
-static void add_answer(draft *self, const tg_record *record, int64_t start_ns) {
-    tg_otlp_span *span = &self->span;
-    span->end_unix_ns = tg_min(span->end_unix_ns, span->start_unix_ns + tg_max(record->e2e_ns - start_ns, 0));
-    add_first_output(self, time_after(record->ttft_ns, start_ns), time_after(record->ttfa_ns, start_ns));
-    add_reply(self, record);
-}
-
 static void describe_attempt(draft *self, const tg_lanes *lanes, const tg_record *record, size_t index) {
     const tg_record_attempt *attempt = &record->tries[index];
     const tg_lane *lane = tg_lane_find(lanes, tg_buf_slice(&record->route), tg_slice_of(attempt->upstream));
@@ -233,10 +225,9 @@ static void describe_attempt(draft *self, const tg_lanes *lanes, const tg_record
     add_server(self, lane ? &lane->facts : &(tg_lane_facts){.upstream = attempt->upstream});
     add_text(self, "tailgate.upstream", tg_slice_of(attempt->upstream));
     add_word(self, "tailgate.attempt.why", tg_why_names[attempt->why]);
-    if (attempt->answered)
-        add_answer(self, record, attempt->start_ns);
-    else
-        add_first_output(self, attempt->ttft_ns, TG_UNKNOWN);
+    add_first_output(self, attempt->ttft_ns,
+                     attempt->answered ? time_after(record->ttfa_ns, attempt->start_ns) : TG_UNKNOWN);
+    if (attempt->answered) add_reply(self, record);
     add_ending(self, attempt->outcome, attempt->error, attempt->status);
 }
 

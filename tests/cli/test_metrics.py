@@ -154,6 +154,16 @@ def test_rankings_are_counted_as_their_replies_describe_them(tailgate):
     assert 1000 * metrics.total("recommend_stage_seconds_sum", stage="retrieve") == pytest.approx(retrieve_ms, abs=0.01)
 
 
+def test_an_attempt_ends_no_later_than_its_request(tailgate):
+    running = start_busy_gateway(tailgate)
+    send_varied_traffic(running, 3)
+    for record in running.records():
+        last = record["attempts"][-1]
+        assert last["start_ms"] + last["e2e_ms"] <= record["e2e_ms"] + 1e-6
+        if record["ttft_ms"] is not None:
+            assert last["start_ms"] + last["ttft_ms"] == pytest.approx(record["ttft_ms"])
+
+
 def test_an_upstream_shows_the_failure_that_a_fallback_hid_and_is_not_blamed_for_a_callers_mistake(gateway, upstream):
     running = gateway(upstream(refusing(503)), upstream(), upstream(refusing(400)), alerts={"rules": [RULE]})
 
