@@ -4,6 +4,7 @@
 
 #include "diagnose/blame.h"
 #include "diagnose/causes.h"
+#include "diagnose/ranking.h"
 
 /* The share that makes a finding of a cause. The unknown needs more, since some of every wait is unknown. */
 static const double least_share = 0.1, least_unknown_share = 0.25, least_tail_share = 0.05;
@@ -25,14 +26,19 @@ bool tg_summary_misses_a_rule(const tg_summary *summary) {
     return false;
 }
 
-/* The mean over the missed rules. */
-static tg_parts blame_for_rules(const tg_split *split, const tg_summary *summary) {
+/* The mean over the missed rules. The part of those that want more of a recommender's model goes to the fallbacks. */
+static tg_parts blame_for_rules(const tg_split *split, const tg_summary *summary, double *fallbacks) {
     double missed = 0;
     for (size_t i = 0; i < summary->judgement_count; i++) missed += tg_summary_misses_gate(summary, i);
     tg_parts shares = {0};
     for (size_t i = 0; i < summary->judgement_count; i++) {
         if (!tg_summary_misses_gate(summary, i)) continue;
-        tg_parts blame = tg_blame_for_rule(split, &summary->tally->gates[i].rule);
+        const tg_rule *rule = &summary->tally->gates[i].rule;
+        if (tg_rule_is_rate(rule, "llm_served_rate") && !rule->is_upper && summary->tally->served.why_count) {
+            *fallbacks += 1 / missed;
+            continue;
+        }
+        tg_parts blame = tg_blame_for_rule(split, rule);
         for (tg_cause_id cause = 0; cause < TG_CAUSE_COUNT; cause++) shares.of[cause] += blame.of[cause] / missed;
     }
     return shares;
@@ -83,8 +89,11 @@ static bool has_probes(const tg_split *split) {
     return false;
 }
 
-static void list_findings(tg_case seen, const tg_parts *shares, standing rules, tg_findings *findings) {
+static void list_findings(tg_case seen, const tg_parts *shares, double fallbacks, standing rules,
+                          tg_findings *findings) {
     double ranks[TG_MOST_FINDINGS];
+    tg_finding unserved = {.share = round(1e3 * fallbacks) / 1e3};
+    if (fallbacks > 0 && tg_describe_fallbacks(seen.tally, &unserved)) insert(findings, ranks, &unserved, fallbacks);
     for (tg_cause_id id = 0; id < TG_CAUSE_COUNT; id++) {
         const tg_cause *cause = &tg_causes[id];
         seen.effect = effect_of(seen.split, id, 1);
@@ -98,7 +107,7 @@ static void list_findings(tg_case seen, const tg_parts *shares, standing rules, 
                               .share = is_timed ? round(1e3 * shares->of[id]) / 1e3 : NAN,
                               .consumer_next = cause->consumer_next,
                               .owner_next = cause->owner_next};
-        cause->describe(&seen, &finding);
+        if (id != TG_CAUSE_UNKNOWN || !tg_describe_slowest_step(seen.tally, &finding)) cause->describe(&seen, &finding);
         /* A buffer does not delay a reply's end, but it hides what does. */
         bool hides_the_cause = id == TG_CAUSE_BUFFERING && shares->of[id] <= 0;
         insert(findings, ranks, &finding, shares->of[is_timed && !hides_the_cause ? id : TG_CAUSE_UNKNOWN]);
@@ -112,9 +121,10 @@ void tg_diagnose(const tg_call_sample *sample, const tg_summary *summary, const 
     tg_split split;
     tg_split_init(&split, sample, tg_server_view_facts(servers));
     standing rules = tg_summary_misses_a_rule(summary) ? RULES_MISSED : summary->judgement_count ? RULES_MET : NO_RULES;
-    tg_parts shares = rules == RULES_MISSED ? blame_for_rules(&split, summary) : tg_blame_for_tail(&split);
-    list_findings((tg_case){.split = &split, .tally = summary->tally, .was_probed = has_probes(&split)}, &shares, rules,
-                  findings);
+    double fallbacks = 0;
+    tg_parts shares = rules == RULES_MISSED ? blame_for_rules(&split, summary, &fallbacks) : tg_blame_for_tail(&split);
+    list_findings((tg_case){.split = &split, .tally = summary->tally, .was_probed = has_probes(&split)}, &shares,
+                  fallbacks, rules, findings);
     tg_split_deinit(&split);
 }
 
@@ -123,6 +133,6 @@ void tg_diagnose_rule(const tg_call_sample *sample, const tg_tally *tally, const
     tg_split split;
     tg_split_init(&split, sample, tg_server_view_facts(&(tg_server_view){0}));
     tg_parts shares = tg_blame_for_rule(&split, rule);
-    list_findings((tg_case){.split = &split, .tally = tally}, &shares, RULES_MISSED, findings);
+    list_findings((tg_case){.split = &split, .tally = tally}, &shares, 0, RULES_MISSED, findings);
     tg_split_deinit(&split);
 }

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -191,6 +192,23 @@ def test_bench_loads_it_and_a_gate_notices_a_model_that_never_serves(tailgate, t
     assert "not used: id, relevant" in shown.stderr
     assert "Ranked by the model" in (tmp_path / "bad/report.html").read_text()
     assert tailgate("report", "bad", "--json").json["recommend"]["why"] == {"no_ranking": 60}
+
+
+def test_a_missed_rule_is_blamed_on_the_step_or_on_the_fallbacks(tailgate, tmp_path, shop, upstream):
+    (tmp_path / "tasks.jsonl").write_text("{}")
+
+    def chat_slowly(request):
+        time.sleep(0.15)
+        saying("Hello")(request)
+
+    served = shop(upstream(chat_slowly))
+    rules = ("--slo", "e2e.p50<=20ms", "--slo", "llm_served_rate>=90%")
+    load = ("--dataset", "tasks.jsonl", "--requests", 4, "--concurrency", 1, "--out", "run")
+    tailgate("bench", "--url", served.gateway.url, "--api", "recommend", *load, *rules, expect=3)
+    findings = {finding["cause"]: finding for finding in tailgate("diagnose", "run", "--json").json["findings"]}
+    assert "longest step is infer" in findings["stage"]["message"]
+    assert "4 of 4 rankings; the commonest reason is no_ranking" in findings["served_by_retrieval"]["message"]
+    assert (findings["served_by_retrieval"]["share"], "unknown" in findings) == (0.5, False)
 
 
 def test_a_logs_report_keeps_recommendations_out_of_the_tokens_for_each_call(tailgate, shop, sim):
