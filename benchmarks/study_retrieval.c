@@ -107,6 +107,8 @@ int main(int argc, char **argv) {
     time_sessions(index, "in stock", "{\"stock\":true}", false);
     time_sessions(index, "one category of 997", "{\"category\":\"c5\"}", false);
     time_sessions(index, "a range that nothing meets", "{\"price\":{\"lt\":0}}", false);
+    time_sessions(index, "wide conditions that clash",
+                  "{\"price\":{\"gt\":0,\"lt\":500},\"stock\":{\"eq\":0,\"gt\":0}}", false);
     tg_index_close(index);
     return 0;
 }

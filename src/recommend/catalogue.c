@@ -28,7 +28,7 @@ typedef struct {
     tg_catalogue *catalogue;
     tg_rows rows;
     tg_buf key, text;
-    tg_occurrences untitled;
+    tg_occurrences untitled, totals;
 } reader;
 
 bool tg_field_id(const tg_field *field, tg_buf *scratch, tg_slice *id, tg_error *err) {
@@ -85,7 +85,7 @@ static void add_json(reader *read, tg_json *json) { /* NOLINT(misc-no-recursion)
         size_t outer = read->key.len;
         for (tg_slice key; tg_json_member(json, &key); read->key.len = outer) {
             tg_buf_add_char(&read->key, '.');
-            tg_buf_add(&read->key, key);
+            tg_json_add_key(json, key, &read->key);
             add_json(read, json);
         }
     } else {
@@ -129,9 +129,26 @@ static bool take_text(reader *read, const tg_field *field, tg_draft *texts, tg_e
     return true;
 }
 
+/* As a spreadsheet adds below its rows. A product may have such a name, but then it has an id and a title. */
+static bool is_total(const tg_field *fields) {
+    static const char *const words[] = {"total", "totals", "grand total", "subtotal", "sum",
+                                        "summe", "gesamt", "totale",      "totaal"};
+    bool has_id = tg_field_has_value(&fields[ID]);
+    if (has_id == tg_field_has_value(&fields[TITLE])) return false;
+    tg_slice text = tg_slice_trim(fields[has_id ? ID : TITLE].text);
+    text.len -= tg_slice_ends(text, TG_LIT(":"));
+    for (size_t i = 0; i < TG_COUNT(words); i++)
+        if (tg_slice_eq_nocase(text, tg_slice_of(words[i]))) return true;
+    return false;
+}
+
 static bool take_item(void *user, const tg_field *fields, tg_error *err) {
     reader *read = user;
     tg_catalogue *catalogue = read->catalogue;
+    if (read->rows.csv && is_total(fields)) {
+        tg_occurs(&read->totals, read->rows.line);
+        return true;
+    }
     if (!take_id(read, &fields[ID], err) || !take_text(read, &fields[TITLE], &catalogue->titles, err) ||
         !take_text(read, &fields[IMAGE_URL], &catalogue->image_urls, err))
         return false;
@@ -193,6 +210,7 @@ bool tg_catalogue_read(tg_catalogue *catalogue, const char *path, tg_notes *note
         return tg_fail(err, TG_ERR_USAGE, "name the column or the member that holds it title",
                        "%s: no item has a title", path);
     tg_notes_add_count(notes, path, "items without a title", read.untitled);
+    tg_notes_add_count(notes, path, "rows of totals, left out", read.totals);
     read_numbers(catalogue);
     return true;
 }

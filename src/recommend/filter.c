@@ -73,14 +73,24 @@ bool tg_filter_passes(const tg_filter *filter, uint32_t item) {
 typedef struct {
     uint32_t *items;
     size_t count, most;
+    uint64_t *bits; /* by item; where there are these, they take the place of the list */
 } shortlist;
+
+static bool list_item(shortlist *list, uint32_t item) {
+    if (list->count == list->most) return false;
+    if (list->bits)
+        list->bits[item / 64] |= (uint64_t)1 << item % 64;
+    else
+        list->items[list->count] = item;
+    list->count++;
+    return true;
+}
 
 static bool list_holders(const tg_index *index, uint32_t value, shortlist *list) {
     tg_index_table holders = index->tables[TG_HOLDERS];
-    size_t count = tg_row_length(holders, value);
-    if (count > list->most - list->count) return false;
-    memcpy(list->items + list->count, TG_ROW(uint32_t, holders, value), count * sizeof(uint32_t));
-    list->count += count;
+    const uint32_t *items = TG_ROW(uint32_t, holders, value);
+    for (size_t i = 0, count = tg_row_length(holders, value); i < count; i++)
+        if (!list_item(list, items[i])) return false;
     return true;
 }
 
@@ -95,10 +105,8 @@ static bool list_range(const tg_index *index, uint32_t key, double least, double
         else
             end = middle;
     }
-    for (; at < count && numbers[at].score >= (float)least; at++) {
-        if (list->count == list->most) return false;
-        list->items[list->count++] = numbers[at].item;
-    }
+    for (; at < count && numbers[at].score >= (float)least; at++)
+        if (!list_item(list, numbers[at].item)) return false;
     return true;
 }
 
@@ -121,6 +129,23 @@ bool tg_filter_narrow(const tg_filter *filter, uint32_t *items, size_t most, siz
         return true;
     }
     return false;
+}
+
+uint64_t *tg_filter_sieve(const tg_filter *filter) {
+    uint64_t *sieve = NULL;
+    for (size_t i = 0; filter && i < filter->count; i++) {
+        if (filter->conditions[i].is_negated) continue;
+        size_t items = tg_index_item_count(filter->index), words = items / 64 + 1;
+        shortlist list = {.most = 2 * items, .bits = tg_alloc(words, sizeof *list.bits)};
+        if (!list_matches(filter->index, &filter->conditions[i], &list)) { /* Its choices overlap or repeat. */
+            free(list.bits);
+            continue;
+        }
+        for (size_t word = 0; sieve && word < words; word++) list.bits[word] &= sieve[word];
+        free(sieve);
+        sieve = list.bits;
+    }
+    return sieve;
 }
 
 static condition *add_condition(tg_filter *filter, uint32_t key, tg_error *err) {
@@ -245,7 +270,13 @@ tg_filter *tg_filter_parse(const tg_index *index, tg_slice json, tg_error *err) 
     tg_json scanner = tg_json_over(json);
     bool valid = tg_json_object(&scanner) ||
                  tg_fail(err, TG_ERR_USAGE, "write it as {\"attribute\": value}", "filter: must be an object");
-    for (tg_slice name; valid && tg_json_member(&scanner, &name);) valid = read_attribute(filter, name, &scanner, err);
+    tg_buf name = {0};
+    for (tg_slice key; valid && tg_json_member(&scanner, &key);) {
+        name.len = 0;
+        tg_json_add_key(&scanner, key, &name);
+        valid = read_attribute(filter, tg_buf_slice(&name), &scanner, err);
+    }
+    tg_buf_deinit(&name);
     if (valid) return filter;
     tg_filter_free(filter);
     return NULL;

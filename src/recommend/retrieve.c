@@ -11,7 +11,8 @@
 #include "recommend/words.h"
 
 enum { MOST_CART_SEEDS = 16, MOST_QUERY_WORDS = 32, LONGEST_QUERY = 2048, POSTING_BUDGET = 20000 };
-enum { FEW_ITEMS = 1024 }; /* a filter that leaves no more has them all scored */
+enum { FEW_ITEMS = 1024 };     /* a filter that leaves no more has them all scored */
+enum { TRIES_PER_SIEVE = 32 }; /* trying one item in so many costs about as much as making the sieve */
 enum { LEAST_NOMINEES = 100, LEAST_HITS = 20, HISTORY_CONSIDERED = 256, INTENT_HISTORY = 3 };
 
 /* A cart item weighs 1, the latest item of the history history_weight, and each earlier one history_decay of the
@@ -51,6 +52,7 @@ typedef struct {
     float query_weight;
     size_t word_count;
     const float *direction; /* of unit length, or NULL */
+    uint64_t *sieve;        /* of a filter that few pass, or NULL */
 } search;
 
 tg_retriever *tg_retriever_new(void) { return TG_NEW(tg_retriever); }
@@ -96,6 +98,7 @@ static void bar(search *run, tg_item_list list) {
 
 static bool is_allowed(void *user, uint32_t item) {
     const search *run = user;
+    if (!tg_sieve_holds(run->sieve, item)) return false;
     const mark *found = &run->memory->marks[item];
     return !(found->round == run->memory->round && found->is_barred) && tg_filter_passes(run->shopper->filter, item);
 }
@@ -321,9 +324,11 @@ static void nominate_touched(search *run, size_t most) {
 /* This is what fills the list. False when it has run out, and so has nominated all that pass. */
 static bool nominate_popular(search *run, size_t most) {
     const uint32_t *items = TG_ROW(uint32_t, run->index->tables[TG_POPULAR], 0);
-    size_t taken = 0;
-    for (size_t i = 0, count = tg_index_item_count(run->index); i < count && taken < most; i++)
-        taken += nominate(run, items[i]);
+    size_t taken = 0, count = tg_index_item_count(run->index), sieve_after = count / TRIES_PER_SIEVE;
+    for (size_t i = 0; i < count && taken < most; i++) {
+        if (i == sieve_after + most) run->sieve = tg_filter_sieve(run->shopper->filter);
+        if (tg_sieve_holds(run->sieve, items[i])) taken += nominate(run, items[i]);
+    }
     return taken == most;
 }
 
@@ -348,6 +353,8 @@ static void nominate_from_catalogue(search *run, size_t most) {
         nominate_touched(run, at_least(LEAST_NOMINEES, most));
         nominate_near(run, at_least(LEAST_HITS, most));
     }
+    free(run->sieve);
+    run->sieve = NULL;
 }
 
 static tg_best rank_nominees(const search *run, size_t most) {

@@ -37,6 +37,13 @@ def test_the_summary_counts_what_went_in_and_what_did_not(index, tmp_path):
     assert "Wrote shop.idx" in index(expect=0).stdout
 
 
+@pytest.mark.parametrize("row", ["Total,,14", ",Grand total:,14"])
+def test_a_row_of_totals_is_no_item_but_a_product_of_that_name_is(index, row):
+    result = index("--json", items=f"{ITEMS}soap,Total,2\n{row}\n", expect=0)
+    assert result.json["items"] == 4
+    assert "rows of totals, left out: 1 (on line 6)" in result.stderr
+
+
 def test_guests_count_by_their_baskets(index):
     result = index("--json", events="user_id,item_id,timestamp,basket_id\n,7,1,x\n,tea,1,x\n,7,1,y\n,7,1,\na,7,1,x\n")
     assert (result.json["events"], result.json["users"], result.json["baskets"]) == (5, 1, 3)

@@ -280,10 +280,10 @@ enum { MANY = 1200 };
 static tg_index *open_random_shop(tg_random *random) {
     tg_buf items = {0}, events = {0};
     float vectors[4 * MANY];
-    tg_buf_add_str(&items, "item_id,title,group,twin,number\n");
+    tg_buf_add_str(&items, "item_id,title,group,twin,number,stock\n");
     tg_buf_add_str(&events, "user_id,item_id,timestamp\n");
     for (int i = 0; i < MANY; i++)
-        tg_buf_printf(&items, "%d,w%d w%d,g%d,g%d,%d\n", i, i % 7, i % 31, i % 20, i % 20, i);
+        tg_buf_printf(&items, "%d,w%d w%d,g%d,g%d,%d,%d\n", i, i % 7, i % 31, i % 20, i % 20, i, i % 11);
     for (int i = 0; i < 4 * MANY; i++) {
         vectors[i] = (float)tg_random_normal(random);
         tg_buf_printf(&events, "%d,%d,%d\n", i % 90, (int)tg_random_below(random, MANY / 2), i * 9);
@@ -303,6 +303,7 @@ TEST(a_list_is_full_distinct_ordered_and_repeatable_however_few_pass) {
                                           "{\"number\":false}",
                                           "{\"number\":{\"ne\":5},\"twin\":{\"not_in\":[\"g1\"]}}",
                                           "{\"number\":true}",
+                                          "{\"number\":{\"gt\":99},\"stock\":true,\"group\":{\"ne\":\"g1\"}}",
                                           "{\"number\":-1}"};
     tg_random random = {7};
     tg_index *index = open_random_shop(&random);
