@@ -253,6 +253,15 @@ static bool allows(const page *found, const char *method) {
     return found->takes_body ? strcmp(method, "POST") == 0 : strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
 }
 
+static waiting *refuse_path(const arrival *self) {
+    const tg_gateway_config *config = self->desk->lines->setup->config;
+    const char *extra = config->extension_state ? config->extension->path : "";
+    return refuse(self, 404, "unknown_path",
+                  "there is no %.*s; under /v1 the gateway serves /chat/completions, /completions, /responses, "
+                  "/messages, /embeddings, /rerank%s%s and /models",
+                  TG_SLICE_ARG(tg_slice_first(self->request->path, 200)), *extra ? ", " : "", extra);
+}
+
 static void *on_request(void *user, tg_http_exchange *exchange, const tg_http_request *request) {
     arrival self = {.desk = user, .exchange = exchange, .request = request, .path = request->path};
     if (tg_slice_starts(self.path, TG_LIT("/v1/"))) self.path = tg_slice_after(self.path, strlen("/v1"));
@@ -261,11 +270,7 @@ static void *on_request(void *user, tg_http_exchange *exchange, const tg_http_re
     self.headers = tg_read_caller_headers(request->head, tg_emptied(&self.desk->headers), !self.desk->commons->spans);
     int refusal = found && found->needs_no_key ? 0 : identify(self.desk, &self.headers, &self.caller);
     if (refusal) return refuse_stranger(&self, refusal);
-    if (!found)
-        return refuse(&self, 404, "unknown_path",
-                      "there is no %.*s; under /v1 the gateway serves /chat/completions, /completions, /responses, "
-                      "/messages, /embeddings, /rerank and /models",
-                      TG_SLICE_ARG(tg_slice_first(request->path, 200)));
+    if (!found) return refuse_path(&self);
     if (allows(found, request->head->method)) return found->serve(&self);
     return refuse_with(&self, found->takes_body ? "allow: POST\r\n" : "allow: GET, HEAD\r\n",
                        (tg_problem){405, "wrong_method", found->takes_body ? "use POST" : "use GET"});

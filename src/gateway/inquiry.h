@@ -15,6 +15,7 @@ typedef struct {
     int64_t max_tokens; /* or TG_UNKNOWN */
     int64_t choices;    /* how many answers the reply will hold */
     bool stream;
+    bool takes_whole; /* in place of the stream; no body says so, and only an extension sets it */
 } tg_inquiry;
 
 /* The error's message is fit for the caller. */

@@ -328,7 +328,7 @@ tg_leg *tg_leg_start(tg_desk *desk, tg_lines *lines, const tg_leg_order *order, 
     leg->number = order->number;
     leg->target = target;
     leg->callers_dialect = wanted;
-    leg->wants_stream = order->inquiry->stream;
+    leg->wants_stream = order->inquiry->stream && !order->inquiry->takes_whole;
     leg->body = body;
     tg_link_init(&leg->link);
     begin_reading(leg, dialect, order);

@@ -18,13 +18,23 @@ static int best_first(const void *a, const void *b) {
     return left->found > right->found ? -1 : 1;
 }
 
+/* Fusion favours what both orders like, which could keep the model's first choice out of a short list altogether. */
+static void lift(tg_ranked *ranked, const tg_pick *favourite, size_t last_place) {
+    size_t place = 0;
+    while (ranked[place].pick != favourite) place++;
+    if (place <= last_place) return;
+    tg_ranked lifted = ranked[place];
+    memmove(ranked + last_place + 1, ranked + last_place, (place - last_place) * sizeof *ranked);
+    ranked[last_place] = lifted;
+}
+
 /* The best item gets the best score, and so on down the list. */
 static void deal_scores(const size_t with_score[11], tg_ranked *ranked) {
     for (int score = 10; score >= 1; score--)
         for (size_t i = 0; i < with_score[score]; i++) (ranked++)->score = score;
 }
 
-void tg_blend(const tg_retrieved *found, size_t count, const tg_opinion *opinion, double model_weight,
+void tg_blend(const tg_retrieved *found, size_t count, const tg_opinion *opinion, double model_weight, size_t k,
               tg_ranked *ranked) {
     size_t named = opinion ? opinion->count : 0, next_rank = named, with_score[11] = {0};
     for (size_t i = 0; i < count; i++) ranked[i] = (tg_ranked){.found = &found[i]};
@@ -40,5 +50,6 @@ void tg_blend(const tg_retrieved *found, size_t count, const tg_opinion *opinion
         with_score[lround(score)]++;
     }
     if (named) qsort(ranked, count, sizeof *ranked, best_first);
+    if (named && model_weight >= 0.5) lift(ranked, opinion->picks, k > 1);
     deal_scores(with_score, ranked);
 }

@@ -12,6 +12,6 @@ typedef struct {
 } tg_ranked;
 
 /* Fills `ranked` with each of the found items once, the best first. The opinion is about the first of them, and may be
- * NULL. At a weight of 1 the model's order stands, and at 0 retrieval's. */
-void tg_blend(const tg_retrieved *found, size_t count, const tg_opinion *opinion, double model_weight,
+ * NULL. At a weight of 1 the model's order stands, and at 0 retrieval's. The caller shows the first k. */
+void tg_blend(const tg_retrieved *found, size_t count, const tg_opinion *opinion, double model_weight, size_t k,
               tg_ranked *ranked);

@@ -6,7 +6,8 @@
 #include "llm/reply.h"
 
 /* A server that passes over the token cap must not keep the loop from the other requests' deadlines. */
-enum { MOST_TEXT_BYTES = 32 * 1024, MOST_BODY_BYTES = 512 * 1024, EVENTS_PER_TOKEN = 4, MOST_LOOKS = 8 };
+enum { MOST_TEXT_BYTES = 32 * 1024, MOST_BODY_BYTES = 512 * 1024, MOST_LOOKS = 8 };
+enum { EVENTS_PER_TOKEN = 4, LEAST_EVENTS = 512 };
 /* The job's reply goes out first, and the call is torn down after it. */
 static const int64_t grace_ns = TG_MS;
 
@@ -39,7 +40,7 @@ void tg_inference_so_far(tg_inference *call, tg_inference_result *result) {
     result->text = text_of(call);
     result->problem = tg_buf_slice(&record->error_message);
     result->timed_out = record->status == 504;
-    result->format_refused = false;
+    result->to_concede = 0;
     result->usage = record->token_source == TG_TOKENS_ESTIMATED ? TG_USAGE_UNKNOWN : record->tokens;
     if (call->order.settings->mode == TG_MODE_LOGPROBS)
         tg_opinion_from_logprobs(&result->opinion, result->text, shown);
@@ -66,31 +67,23 @@ static void free_call(tg_inference *call) {
     free(call);
 }
 
-static bool names_format(tg_json_format format, tg_slice message) {
-    static const char *const words[] = {"response_format", "schema", "json_object", "structured", "output_config"};
-    if (format == TG_FORMAT_TOOL) return tg_slice_has_nocase(message, TG_LIT("tool"));
-    for (size_t i = 0; i < TG_COUNT(words); i++)
-        if (tg_slice_has_nocase(message, tg_slice_of(words[i]))) return true;
-    return false;
-}
-
-static bool steps_down(const tg_inference *call) {
+/* A server that makes a call wait has not refused its form. */
+static unsigned negotiate(const tg_inference *call) {
     const tg_inference_order *order = &call->order;
     const tg_record *record = call->reply.record;
-    int format = (int)order->format;
-    if (order->settings->mode != TG_MODE_JSON || order->settings->format != TG_FORMAT_AUTO ||
-        format == TG_FORMAT_TEXT || (record->status != 400 && record->status != 422) ||
-        !names_format(order->format, tg_buf_slice(&record->error_message)))
-        return false;
-    atomic_compare_exchange_strong(&order->rung->format, &format, format + 1); /* Another call may have been first. */
-    return true;
+    if (record->status < 400 || (record->status == 504 && order->conceded)) {
+        tg_concessions_keep(&order->rung->concessions, order->conceded);
+        return 0;
+    }
+    return tg_concessions_next(&order->rung->concessions, order->settings, order->conceded, record->status,
+                               tg_buf_slice(&record->error_message), tg_now_ns());
 }
 
 static void conclude(tg_inference *call) {
     tg_inference_result result;
     tg_reply_end(&call->reply, tg_now_ns());
     tg_inference_so_far(call, &result);
-    result.format_refused = steps_down(call);
+    result.to_concede = negotiate(call);
     bool was_answered = call->reply.record->outcome == TG_OK;
     if (was_answered || result.timed_out) note_wait(call, was_answered);
     if (call->overflowed) result.problem = TG_LIT("");
@@ -169,6 +162,7 @@ void tg_inference_send(tg_inference *call, tg_job *job) {
                          .step = TG_INFER};
     tg_error never;
     tg_inquiry_read(&order.inquiry, dialect_of(call), tg_buf_slice(&call->body), &never);
+    order.inquiry.takes_whole = true;
     tg_asked asked = {.max_tokens = TG_UNKNOWN,
                       .input_tokens = TG_UNKNOWN,
                       .stream = order.inquiry.stream,
@@ -176,7 +170,8 @@ void tg_inference_send(tg_inference *call, tg_job *job) {
                       .relayed = true};
     tg_reply_init(&call->reply, dialect_of(call), &asked, tg_record_new());
     call->loop = job->loop;
-    call->most_events = order.inquiry.max_tokens > 0 ? EVENTS_PER_TOKEN * order.inquiry.max_tokens : MOST_TEXT_BYTES;
+    call->most_events = order.inquiry.max_tokens > 0 ? tg_max(EVENTS_PER_TOKEN * order.inquiry.max_tokens, LEAST_EVENTS)
+                                                     : MOST_TEXT_BYTES;
     call->reply.start_at_ns = call->start_at_ns = tg_now_ns();
     tg_timer_start(call->loop, &call->timer, call->start_at_ns + order.deadline_ns + grace_ns);
     tg_relay *relay = tg_job_relay(job, &order, &sink, call);

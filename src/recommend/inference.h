@@ -13,7 +13,7 @@ typedef struct {
     tg_slice text;       /* what that was read from */
     tg_slice problem;    /* empty unless the call failed */
     bool timed_out;      /* by the route's own limits */
-    bool format_refused; /* the rung has gone on to another format, so it is worth asking again */
+    unsigned to_concede; /* unless 0, it is worth asking again without these */
     tg_usage usage;
 } tg_inference_result;
 
@@ -23,7 +23,7 @@ typedef void tg_inference_cb(void *user, const tg_inference_result *result);
 typedef struct {
     const tg_recommend_settings *settings;
     tg_rung *rung;
-    tg_json_format format;
+    unsigned conceded;
     bool has_reasons;
     size_t shown;
     tg_call_plan plan;

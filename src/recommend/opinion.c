@@ -41,10 +41,14 @@ static bool skip_past(tg_slice *text, tg_slice part) {
     return found;
 }
 
-/* Moves to the array of the next member with this key, which is given with its quotes. */
+static tg_slice after_one_of(tg_slice text, const char *marks) {
+    return tg_slice_trim(tg_slice_after(text, text.len && text.ptr[0] && strchr(marks, text.ptr[0])));
+}
+
+/* Moves to the array of the next member with this key, which may have either kind of quotes or none. */
 static bool skip_to_array(tg_slice *text, tg_slice key) {
     while (skip_past(text, key)) {
-        tg_slice rest = tg_slice_trim(*text);
+        tg_slice rest = after_one_of(*text, "\"'");
         if (!tg_slice_starts(rest, TG_LIT(":"))) continue;
         *text = tg_slice_trim(tg_slice_after(rest, 1));
         if (tg_slice_starts(*text, TG_LIT("["))) return true;
@@ -65,20 +69,6 @@ typedef struct {
     size_t count;
 } entries;
 
-static void read_labels(tg_opinion *opinion, tg_slice array, size_t shown, entries *listed) {
-    tg_json json = tg_json_over(array);
-    clear(opinion);
-    listed->count = 0;
-    for (tg_json_array(&json); tg_json_item(&json);) {
-        tg_slice label = tg_unquoted(tg_json_skip(&json));
-        if (json.failed) break;
-        tg_pick *pick = add_pick(opinion, tg_label_place(label), shown);
-        if (listed->count < TG_MOST_SHOWN) listed->picks[listed->count++] = pick;
-    }
-    opinion->list_ended = !json.failed;
-    opinion->cut_short = json.failed;
-}
-
 static void read_score(tg_pick *pick, tg_slice value) {
     tg_json json = tg_json_over(value);
     double score;
@@ -86,6 +76,60 @@ static void read_score(tg_pick *pick, tg_slice value) {
 }
 
 static void read_reason(tg_pick *pick, tg_slice value) { pick->reason = tg_unquoted(value); }
+
+/* Takes a JSON value, a text in single quotes or bare words off a list. False if the text ends inside it. */
+static bool take_entry(tg_slice *rest, tg_slice *entry) {
+    char first = rest->ptr[0];
+    if (first == '"' || first == '{' || first == '[') {
+        tg_json json = tg_json_over(*rest);
+        *entry = tg_json_skip(&json);
+        *rest = tg_slice_between(json.at, json.end);
+        return !json.failed;
+    }
+    if (first == '\'') {
+        *rest = tg_slice_after(*rest, 1);
+        return tg_slice_cut(rest, '\'', entry);
+    }
+    size_t length = 0;
+    while (length < rest->len && rest->ptr[length] != ',' && rest->ptr[length] != ']') length++;
+    *entry = tg_slice_first(*rest, length);
+    *rest = tg_slice_after(*rest, length);
+    return rest->len;
+}
+
+/* Without a schema, a model may put a label, its score and its reason into one object. */
+static tg_pick *add_object(tg_opinion *opinion, tg_slice object, size_t shown) {
+    enum { LABEL, ID, ITEM, SCORE, REASON, COUNT };
+    static const tg_slice keys[COUNT] = {TG_KEY("label"), TG_KEY("id"), TG_KEY("item"), TG_KEY("score"),
+                                         TG_KEY("reason")};
+    tg_slice values[COUNT];
+    tg_json json = tg_json_over(object);
+    tg_pick_members(&json, keys, values, COUNT);
+    tg_slice label = values[values[LABEL].len ? LABEL : values[ID].len ? ID : ITEM];
+    tg_pick *pick = add_pick(opinion, tg_label_place(tg_unquoted(label), shown), shown);
+    if (!pick) return NULL;
+    read_score(pick, values[SCORE]);
+    read_reason(pick, values[REASON]);
+    return pick;
+}
+
+static tg_pick *add_entry(tg_opinion *opinion, tg_slice entry, size_t shown) {
+    if (tg_slice_starts(entry, TG_LIT("{"))) return add_object(opinion, entry, shown);
+    tg_slice label = tg_slice_starts(entry, TG_LIT("\"")) ? tg_unquoted(entry) : entry;
+    return add_pick(opinion, tg_label_place(label, shown), shown);
+}
+
+static void read_labels(tg_opinion *opinion, tg_slice array, size_t shown, entries *listed) {
+    clear(opinion);
+    listed->count = 0;
+    for (tg_slice rest = after_one_of(array, "["), entry; rest.len; rest = after_one_of(tg_slice_trim(rest), ",")) {
+        opinion->list_ended = rest.ptr[0] == ']';
+        if (opinion->list_ended || !take_entry(&rest, &entry)) break;
+        tg_pick *pick = add_entry(opinion, entry, shown);
+        if (listed->count < TG_MOST_SHOWN) listed->picks[listed->count++] = pick;
+    }
+    opinion->cut_short = !opinion->list_ended;
+}
 
 static void read_beside(tg_slice object, tg_slice key, const entries *listed, void (*read)(tg_pick *, tg_slice)) {
     if (!skip_to_array(&object, key)) return;
@@ -105,32 +149,33 @@ static tg_slice object_around(tg_slice text, tg_slice array, bool *is_whole) {
     tg_slice rest = tg_slice_between(brace ? brace : array.ptr, text.ptr + text.len);
     tg_json json = tg_json_over(rest);
     tg_slice object = tg_json_skip(&json);
-    *is_whole = !json.failed;
+    /* One that is not quite JSON has still ended, if a brace follows its first flaw. */
+    *is_whole = !json.failed || memchr(json.at, '}', (size_t)(rest.ptr + rest.len - json.at));
     return json.failed || !brace ? rest : object;
 }
 
-/* A list alone counts only where no word comes before it, or prose could be taken for a ranking. */
-static tg_slice without_fence(tg_slice text) {
-    text = tg_slice_trim(text);
-    if (tg_slice_starts(text, TG_LIT("```"))) skip_past(&text, TG_LIT("\n"));
-    return tg_slice_trim(text);
+/* A list alone counts only where it opens the text or a fence, or prose could be taken for a ranking. */
+static tg_slice list_alone(tg_slice text) {
+    if (tg_slice_starts(text, TG_LIT("[")) || !skip_past(&text, TG_LIT("```"))) return text;
+    return tg_slice_trim(tg_slice_after(text, tg_slice_eq_nocase(tg_slice_first(text, 4), TG_LIT("json")) ? 4 : 0));
 }
 
 void tg_opinion_from_text(tg_opinion *opinion, tg_slice text, size_t shown) {
     entries listed;
     clear(opinion);
-    text = without_fence(after_thinking(text));
+    text = tg_slice_trim(after_thinking(text));
     tg_slice array = text;
-    for (int i = 0; i < MOST_TRIES && skip_to_array(&array, TG_LIT("\"ranked_items\"")); i++) {
+    for (int i = 0; i < MOST_TRIES && skip_to_array(&array, TG_LIT("ranked_items")); i++) {
         read_labels(opinion, array, shown, &listed);
         if (!opinion->count) continue;
         bool is_whole;
         tg_slice object = object_around(text, array, &is_whole);
         opinion->cut_short |= !is_whole;
-        read_beside(object, TG_LIT("\"scores\""), &listed, read_score);
-        read_beside(object, TG_LIT("\"reasons\""), &listed, read_reason);
+        read_beside(object, TG_LIT("scores"), &listed, read_score);
+        read_beside(object, TG_LIT("reasons"), &listed, read_reason);
         return;
     }
+    text = list_alone(text);
     if (tg_slice_starts(text, TG_LIT("["))) read_labels(opinion, text, shown, &listed);
 }
 
@@ -163,7 +208,7 @@ static bool read_number(tg_slice value, double *number) {
 
 /* "A" and " A" are two tokens for one label. Any other token is only something that the model might have said. */
 static void add_chance(tg_opinion *opinion, tg_slice entry, size_t shown) {
-    size_t place = tg_label_place(tg_unquoted(tg_json_find(entry, TG_LIT("token"))));
+    size_t place = tg_label_place(tg_unquoted(tg_json_find(entry, TG_LIT("token"))), shown);
     double logprob;
     if (place >= shown || !read_number(tg_json_find(entry, TG_LIT("logprob")), &logprob)) return;
     tg_pick *pick = find_pick(opinion, place);
@@ -180,7 +225,8 @@ void tg_opinion_from_logprobs(tg_opinion *opinion, tg_slice body, size_t shown) 
     for (bool is_array = likeliest.len && tg_json_array(&json); is_array && tg_json_item(&json);)
         add_chance(opinion, tg_json_skip(&json), shown);
     /* A server without logprobs still names the best one. */
-    size_t said = tg_label_place(tg_unquoted(tg_json_find(tg_json_find(choice, TG_LIT("message")), TG_LIT("content"))));
+    size_t said =
+        tg_label_place(tg_unquoted(tg_json_find(tg_json_find(choice, TG_LIT("message")), TG_LIT("content"))), shown);
     if (!opinion->count && said < TG_MOST_LABELS) add_pick(opinion, said, shown);
     order_by_score(opinion, true);
 }

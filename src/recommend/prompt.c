@@ -38,10 +38,21 @@ static const struct {
 
 char tg_label_at(size_t place) { return (char)(place < 26 ? 'A' + place : 'a' + place - 26); }
 
-size_t tg_label_place(tg_slice label) {
-    label = tg_slice_trim(label);
-    int c = label.len == 1 ? (unsigned char)label.ptr[0] : 0;
-    return (size_t)(c >= 'A' && c <= 'Z' ? c - 'A' : c >= 'a' && c <= 'z' ? c - 'a' + 26 : TG_MOST_LABELS);
+/* Besides punctuation, some servers show a token's leading space as their vocabulary spells it. */
+static tg_slice without_opening(tg_slice label) {
+    static const char *const openings[] = {"(", "[", "\u2581", "\\u2581", "\u0120", "\\u0120"};
+    for (size_t i = 0; i < TG_COUNT(openings); i++)
+        if (tg_slice_starts(label, tg_slice_of(openings[i]))) return tg_slice_after(label, strlen(openings[i]));
+    return label;
+}
+
+size_t tg_label_place(tg_slice label, size_t shown) {
+    label = without_opening(tg_slice_trim(label));
+    if (!label.len) return TG_MOST_LABELS;
+    tg_slice rest = tg_slice_after(label, 1);
+    bool stands_alone = !rest.len || rest.ptr[0] == ')' || TG_KEY_IS(rest, "]") || TG_KEY_IS(rest, ".");
+    int c = stands_alone ? (unsigned char)label.ptr[0] : 0, first_small = shown > 26 ? 26 : 0;
+    return (size_t)(c >= 'A' && c <= 'Z' ? c - 'A' : c >= 'a' && c <= 'z' ? c - 'a' + first_small : TG_MOST_LABELS);
 }
 
 tg_route_manners tg_route_manners_of(const tg_named_route *route) {
@@ -205,7 +216,7 @@ static void put_message(tg_writer *json, const char *role, tg_slice text, bool m
 static void put_fixed_messages(tg_writer *json, const tg_prompt_order *order) {
     size_t count;
     const tg_example *examples = examples_of(order->settings, &count);
-    bool marks = order->manners.marks_cache;
+    bool marks = order->manners.marks_cache && !(order->conceded & TG_NO_CACHE_MARKS);
     put_message(json, "system", tg_slice_of(system_prompt_of(order->settings)), marks);
     for (size_t i = 0; i < count; i++) {
         put_message(json, "user", tg_slice_of(examples[i].user), false);
@@ -324,19 +335,25 @@ static void put_tool(tg_writer *json, const tg_prompt_order *order, size_t shown
 }
 
 static void put_token_cap(tg_body *body, const tg_prompt_order *order, int64_t tokens) {
+    bool takes_newer = order->manners.is_openai || (order->conceded & TG_NO_MAX_TOKENS);
     if (tg_body_wants(body, "max_tokens") && tg_body_wants(body, "max_completion_tokens"))
-        tg_body_put_count(body, order->manners.is_openai ? "max_completion_tokens" : "max_tokens", tokens);
+        tg_body_put_count(body, takes_newer ? "max_completion_tokens" : "max_tokens", tokens);
 }
 
 static void ask_for_json(tg_body *body, const tg_prompt_order *order, size_t shown) {
+    tg_json_format format = tg_format_after(order->settings, order->conceded);
     int64_t per_pick = TOKENS_PER_PICK + (order->explain ? TOKENS_PER_REASON : 0);
-    int64_t frame = order->format == TG_FORMAT_TOOL ? 2 * REPLY_FRAME_TOKENS : REPLY_FRAME_TOKENS;
+    int64_t frame = format == TG_FORMAT_TOOL ? 2 * REPLY_FRAME_TOKENS : REPLY_FRAME_TOKENS;
     put_token_cap(body, order, frame + per_pick * (int64_t)picks_of(order, shown));
-    tg_put_stream_with_usage(body, &(tg_request){.stream = order->settings->stream});
-    if (order->format == TG_FORMAT_SCHEMA && tg_body_wants(body, "response_format"))
+    bool streams = order->settings->stream && !(order->conceded & TG_NO_STREAM);
+    if (order->conceded & TG_NO_STREAM_OPTIONS)
+        tg_body_put_bool(body, "stream", streams);
+    else
+        tg_put_stream_with_usage(body, &(tg_request){.stream = streams});
+    if (format == TG_FORMAT_SCHEMA && tg_body_wants(body, "response_format"))
         put_schema_format(&body->json, order, shown);
-    if (order->format == TG_FORMAT_OBJECT) tg_body_put_raw(body, "response_format", "{\"type\":\"json_object\"}");
-    if (order->format != TG_FORMAT_TOOL) return;
+    if (format == TG_FORMAT_OBJECT) tg_body_put_raw(body, "response_format", "{\"type\":\"json_object\"}");
+    if (format != TG_FORMAT_TOOL) return;
     if (tg_body_wants(body, "tools")) put_tool(&body->json, order, shown);
     tg_body_put_raw(body, "tool_choice", "\"required\""); /* llama.cpp takes no tool's name here. */
 }
@@ -348,7 +365,7 @@ static size_t write_chat(tg_body *body, const tg_prompt_order *order) {
     put_fixed_messages(&body->json, order);
     put_session_message(&body->json, &self);
     tg_put_array_end(&body->json);
-    tg_body_put_count(body, "temperature", 0);
+    if (!(order->conceded & TG_NO_TEMPERATURE)) tg_body_put_count(body, "temperature", 0);
     if (order->settings->mode == TG_MODE_JSON) {
         ask_for_json(body, order, self.shown);
     } else {

@@ -1,8 +1,8 @@
 /* Assembles the request that asks a model to rank. Does no I/O, and the same session gives the same bytes. */
 #pragma once
 
+#include "recommend/concession.h"
 #include "recommend/retrieve.h"
-#include "recommend/settings.h"
 
 #define TG_RANKING_TOOL "rank_items"
 
@@ -24,7 +24,7 @@ typedef struct {
     const tg_retrieved *found;
     size_t found_count, k;
     bool explain, full_history;
-    tg_json_format format; /* not auto */
+    unsigned conceded;
     tg_route_manners manners;
 } tg_prompt_order;
 
@@ -35,5 +35,6 @@ int64_t tg_prompt_fixed_tokens(const tg_recommend_settings *settings);
 
 /* A to Z and then a to z, which are one token each for every tokenizer. */
 char tg_label_at(size_t place);
-/* TG_MOST_LABELS for a text that is no label. */
-size_t tg_label_place(tg_slice label);
+/* Also reads " A", "(A)", "A." and a copy of the line "A) ...", and "a" where that is not a label of its own.
+ * TG_MOST_LABELS for a text that is no label. */
+size_t tg_label_place(tg_slice label, size_t shown);

@@ -7,10 +7,9 @@
 /* For two candidates and a short query. */
 enum { LEAST_SESSION_TOKENS = 60 };
 
-static void init_rung(tg_rung *rung, const tg_recommend_settings *settings, const tg_named_route *route) {
+static void init_rung(tg_rung *rung, const tg_named_route *route) {
     rung->route = route->route;
     rung->manners = tg_route_manners_of(route);
-    rung->format = settings->format == TG_FORMAT_AUTO ? TG_FORMAT_SCHEMA : settings->format;
     pthread_mutex_init(&rung->lock, NULL);
 }
 
@@ -53,11 +52,11 @@ static bool check_database(const tg_recommender *self, tg_error *err) {
 
 static bool prepare(tg_recommender *self, tg_error *err) {
     const tg_recommend_settings *settings = &self->settings;
-    init_rung(&self->usual, settings, &settings->route);
-    init_rung(&self->full_history, settings, &settings->cascade.full_history);
+    init_rung(&self->usual, &settings->route);
+    init_rung(&self->full_history, &settings->cascade.full_history);
     self->full_history.takes_full_history = true;
     for (size_t i = 0; i < settings->cascade.tier.count; i++)
-        init_rung(&self->tiers[i], settings, &settings->cascade.tier.items[i].route);
+        init_rung(&self->tiers[i], &settings->cascade.tier.items[i].route);
     if (settings->cache_ns) self->cache = tg_result_cache_new((size_t)settings->cache_entries, settings->cache_ns);
     self->index = tg_index_open(settings->index, err);
     return self->index && check_budget(settings, err) && open_embedder(self, err) && check_database(self, err);

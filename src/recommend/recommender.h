@@ -13,7 +13,7 @@ typedef struct {
     const tg_route *route; /* NULL where retrieval serves alone */
     tg_route_manners manners;
     bool takes_full_history;
-    _Atomic int format; /* a tg_json_format other than auto */
+    tg_concessions concessions;
     atomic_bool is_simulated;
     pthread_mutex_t lock;
     tg_forecast forecasts[2]; /* indexed by whether reasons are generated */

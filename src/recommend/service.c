@@ -1,5 +1,6 @@
 #include "recommend/service.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -29,6 +30,7 @@ typedef struct {
     tg_job *job;
     tg_session_request request;
     tg_rung *rung;
+    unsigned conceded;
     size_t k;
     bool deadline_is_usual;
     int64_t cutoff_at_ns; /* the deadline less its margin */
@@ -91,7 +93,7 @@ static void reply(task *self, tg_served_by served_by, const char *why, const tg_
 static void validate(task *self, const tg_opinion *opinion) {
     const tg_recommender *shared = self->at->shared;
     tg_ranked *ranked = tg_alloc(self->found_count + 1, sizeof *ranked);
-    tg_blend(self->found, self->found_count, opinion, shared->settings.model_weight, ranked);
+    tg_blend(self->found, self->found_count, opinion, shared->settings.model_weight, self->k, ranked);
     tg_add_ranking_members(shared->index, ranked, self->found_count < self->k ? self->found_count : self->k,
                            self->request.explain, tg_emptied(&self->at->ranking));
     free(ranked);
@@ -128,15 +130,16 @@ static void on_cutoff(tg_timer *timer) {
 
 static void ask(task *self, tg_call_plan plan, tg_pipeline_step step);
 
-/* NOLINTBEGIN(misc-no-recursion): each time it asks again, there is one format fewer. */
+/* NOLINTBEGIN(misc-no-recursion): each time it asks again, there is less left to concede. */
 static void on_inferred(void *user, const tg_inference_result *result) {
     task *self = user;
     self->call = NULL;
+    self->conceded |= result->to_concede;
     end_step(self, TG_INFER);
     int64_t left_ns = self->cutoff_at_ns - self->step_at_ns;
     if (result->opinion.count)
         serve_model(self, result);
-    else if (result->format_refused && left_ns >= shortest_call_ns)
+    else if (result->to_concede && left_ns >= shortest_call_ns)
         ask(self, (tg_call_plan){.at_ns = self->step_at_ns, .time_ns = left_ns, .patience_ns = left_ns}, TG_INFER);
     else
         serve_retrieval(self,
@@ -146,7 +149,7 @@ static void on_inferred(void *user, const tg_inference_result *result) {
                         result);
 }
 
-static size_t assemble(task *self, tg_json_format format, tg_buf *body) {
+static size_t assemble(task *self, tg_buf *body) {
     const tg_recommender *shared = self->at->shared;
     tg_prompt_order order = {.settings = &shared->settings,
                              .index = shared->index,
@@ -157,7 +160,7 @@ static size_t assemble(task *self, tg_json_format format, tg_buf *body) {
                              .k = self->k,
                              .explain = self->request.explain,
                              .full_history = self->rung->takes_full_history,
-                             .format = format,
+                             .conceded = self->conceded,
                              .manners = self->rung->manners};
     size_t shown = tg_prompt_write(&order, body);
     if (shared->shows_prompts && body != &self->prompt) tg_buf_add(tg_emptied(&self->prompt), tg_buf_slice(body));
@@ -178,13 +181,13 @@ static void ask(task *self, tg_call_plan plan, tg_pipeline_step step) {
     tg_buf body = {0};
     tg_inference_order order = {.settings = &self->at->shared->settings,
                                 .rung = self->rung,
-                                .format = (tg_json_format)self->rung->format,
+                                .conceded = self->conceded,
                                 .has_reasons = wants_reasons(self),
                                 .plan = plan,
                                 .deadline_is_usual = is_fair_to_blame(self, plan),
                                 .on_done = on_inferred,
                                 .user = self};
-    order.shown = assemble(self, order.format, &body);
+    order.shown = assemble(self, &body);
     end_step(self, step);
     if (order.shown < 2) {
         tg_buf_deinit(&body);
@@ -222,9 +225,10 @@ static void retrieve(task *self) {
     shopper->hits = NULL; /* They were borrowed. */
     shopper->hit_count = 0;
     end_step(self, TG_RETRIEVE);
+    self->conceded = self->rung->concessions.conceded;
     tg_call_plan plan;
     const char *why = why_not_ask(self, &plan);
-    if (why && shared->shows_prompts) assemble(self, (tg_json_format)self->rung->format, &self->prompt);
+    if (why && shared->shows_prompts) assemble(self, &self->prompt);
     if (why)
         serve_retrieval(self, why, NULL);
     else
@@ -308,6 +312,12 @@ static void set_cutoff(task *self) {
     self->cutoff_at_ns = self->job->start_at_ns + deadline_ns - margin_ns;
 }
 
+static void refuse(tg_job *job, const tg_error *err) {
+    char message[sizeof err->message + sizeof err->remedy + 1];
+    snprintf(message, sizeof message, "%s%s%s", err->message, *err->remedy ? "; " : "", err->remedy);
+    tg_job_refuse(job, &(tg_problem){400, "invalid_body", message});
+}
+
 static void serve(void *local, tg_job *job) {
     task *self = job->state = TG_NEW(task);
     *self = (task){.at = local, .job = job, .step_at_ns = job->start_at_ns, .cutoff.on_due = on_cutoff};
@@ -316,7 +326,7 @@ static void serve(void *local, tg_job *job) {
     tg_error err;
     if (!tg_session_request_read(&self->request, shared->index, job->body, &err)) {
         free_task(self);
-        tg_job_refuse(job, &(tg_problem){400, "invalid_body", err.message});
+        refuse(job, &err);
         return;
     }
     if (!self->request.k) self->request.k = shared->settings.k;

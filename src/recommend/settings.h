@@ -7,7 +7,7 @@
 enum { TG_MOST_LABELS = 52, TG_MOST_SHOWN = 200, TG_MOST_K = 1000, TG_MOST_TIERS = 16, TG_MOST_EXAMPLES = 16 };
 
 typedef enum { TG_MODE_JSON, TG_MODE_LOGPROBS, TG_MODE_RERANK } tg_ranking_mode;
-/* How the model is held to JSON. `auto` goes down this list as far as a tool call, when a server refuses one. */
+/* How the model is held to JSON. `auto` goes down this list when a server refuses one. */
 typedef enum { TG_FORMAT_SCHEMA, TG_FORMAT_OBJECT, TG_FORMAT_TOOL, TG_FORMAT_TEXT, TG_FORMAT_AUTO } tg_json_format;
 
 /* A route of NULL is none. */

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from support.http_client import fetch
 from support.mock_routes import answering
 from support.shop import IDS, build_index, calling_tool, latest_of, ranking, saying, session_text, shown_ids, text_of
 from support.upstream_scripts import refusing
@@ -49,6 +50,14 @@ def test_a_malformed_request_is_a_400_that_names_the_field(shop):
         reply = served.post(body)
         assert (reply.status, named in reply.json["error"]["message"]) == (400, True), (body, reply.body)
     assert 'did you mean "history"?' in served.post({"histroy": []}).json["error"]["message"]
+
+
+def test_a_filter_finds_names_that_json_escapes_and_a_refusal_helps(tailgate, shop):
+    build_index(tailgate, changes={"150": {"größe": "L", "maße": {"höhe": 3}}})
+    served = shop()
+    assert served.ask(filter={"größe": "L", "maße.höhe": 3})["ranked_items"] == ["150"]
+    assert "did you mean in_stock?" in served.post({"filter": {"instock": True}}).json["error"]["message"]
+    assert "/recommend and" in fetch(served.gateway.port, "/v1/recomend", {}).json["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -201,6 +210,39 @@ def test_a_server_that_refuses_a_format_gets_the_next_one_from_then_on(shop, ups
         None,
     ]
     assert shop(model, format="json_object").ask()["why"] == "model_error"
+
+
+@pytest.mark.parametrize(
+    ("disliked", "status", "message", "calls"),
+    [
+        ("cache_control", 400, "messages.0.content.0.cache_control: Extra inputs are not permitted", 2),
+        ("stream_options", 422, "Unknown parameter: stream_options", 2),
+        ('"stream":true', 400, "Streaming is not supported", 2),
+        ("temperature", 400, "'temperature' does not support 0 with this model", 2),
+        ("max_tokens", 400, "Use 'max_completion_tokens' instead", 2),
+        ("json_schema", 500, "response_format must be text or json_object", 2),
+        ('"type":"text"', 400, "content must be a string", 2),
+        ("json_schema", 400, "Bad request", 3),
+    ],
+)
+def test_what_a_server_refuses_is_left_out_from_then_on(shop, upstream, disliked, status, message, calls):
+    def fussy(request):
+        (refusing(status, message) if disliked.encode() in request.body else ranking("B"))(request)
+
+    model = upstream(fussy)
+    served = shop(model)
+    assert [served.ask(k=k)["served_by"] for k in (1, 2)] == ["llm", "llm"]
+    assert len(model.requests) == calls + 1
+    assert b"response_format" in model.requests[-1].body
+
+
+def test_a_whole_reply_in_place_of_a_stream_is_used_and_its_favourite_shows(shop, upstream):
+    said = json.dumps({"ranked_items": ["T", "A", "B"], "reasons": ["Best"]})
+    model = upstream(answering({"choices": [{"message": {"content": said}, "finish_reason": "stop"}]}))
+    answer = shop(model).ask(k=3, explain=True)
+    assert json.loads(model.requests[0].body)["stream"]
+    assert answer["ranked_items"] == [shown_ids(model.requests[0])[place] for place in (0, 19, 1)]
+    assert (answer["served_by"], answer["reasons"][1]) == ("llm", "Best")
 
 
 @pytest.mark.parametrize("form", ["json_schema", "tool"])

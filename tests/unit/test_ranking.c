@@ -37,7 +37,14 @@ TEST(a_ranking_is_found_in_fences_and_talk_and_never_in_prose) {
         {"<think>{\"ranked_items\": [\"A\"]}?</think>{\"ranked_items\": [\"G\"]}", "G"},
         {"<think>{\"ranked_items\": [\"A\"]}", ""},
         {"{\"reasons\": [\"\\\"ranked_items\\\": [\\\"A\\\"]\"], \"ranked_items\": [\"H\"]}", "H"},
-        {"{\"ranked_items\": [0, -1, 1, \"1\", \"U\", \"a\", \"AB\", \"\", null, [\"A\"], \"T\"]}", "T"},
+        {"{\"ranked_items\": [0, -1, 1, \"1\", \"U\", \"u\", \"AB\", \"\", null, [\"A\"], \"T\"]}", "T"},
+        {"{\"ranked_items\": [\"b\", \"C)\", \"(D)\", \"[E]\", \"F.\", \"G) title: x\", \"A mug\", \"T-shirt\"]}",
+         "BCDEFG"},
+        {"{'ranked_items': ['C', 'B'], 'scores': [9, 8]}", "CB"},
+        {"{ranked_items: [C, B,]}", "CB"},
+        {"{\"ranked_items\": [A list of labels]}", ""},
+        {"{\"ranked_items\": [{\"label\": \"C\", \"score\": 9}, {\"id\": \"B\"}, {\"id\": 1}]}", "CB"},
+        {"Here it is: ```json [\"D\", \"E\"]```", "DE"},
         {"I would pick [\"A\"], then B, then 3.", ""},
         {"{\"ranked_items\": \"A\"}", ""},
         {"", ""},
@@ -75,7 +82,7 @@ static void check_blend(const tg_opinion *opinion, double weight) {
     tg_ranked ranked[COUNT];
     uint32_t seen = 0;
     fill_found(found, COUNT);
-    tg_blend(found, COUNT, opinion, weight, ranked);
+    tg_blend(found, COUNT, opinion, weight, 10, ranked);
     for (size_t i = 0; i < COUNT; i++) {
         uint32_t item = ranked[i].found->item;
         seen |= 1U << item;
@@ -120,9 +127,41 @@ TEST(an_even_blend_lifts_the_models_pick_and_keeps_retrievals_best) {
     tg_ranked ranked[SHOWN];
     fill_found(found, SHOWN);
     tg_opinion opinion = read_with(tg_opinion_from_text, TG_LIT("[\"T\", \"S\", \"R\", \"Q\", \"P\", \"O\"]"));
-    tg_blend(found, SHOWN, &opinion, 0.5, ranked);
-    assert_int_equal(ranked[0].found->item, 0);
-    assert_true(ranked[1].found->item == 19 || ranked[2].found->item == 19);
+    for (; opinion.count; opinion.count--) {
+        tg_blend(found, SHOWN, &opinion, 0.5, opinion.count + 1, ranked);
+        assert_int_equal(ranked[0].found->item, 0);
+        assert_int_equal(ranked[1].found->item, 19);
+    }
+    opinion.count = 1;
+    tg_blend(found, SHOWN, &opinion, 0.5, 1, ranked);
+    assert_int_equal(ranked[0].found->item, 19);
+}
+
+TEST(a_small_letter_is_a_label_of_its_own_only_past_26) {
+    assert_int_equal(tg_label_place(TG_LIT(" b"), 26), 1);
+    assert_int_equal(tg_label_place(TG_LIT(" b"), 28), 27);
+    assert_int_equal(tg_label_place(TG_LIT("\u2581B"), 28), 1);
+    assert_int_equal(tg_label_place(TG_LIT("\\u0120B"), 28), 1);
+}
+
+static int count_calls(tg_concessions *known, const char *message, int64_t status, int64_t now_ns) {
+    tg_recommend_settings settings = {.mode = TG_MODE_JSON, .format = TG_FORMAT_AUTO, .stream = true};
+    int calls = 0;
+    for (unsigned conceded = known->conceded, next = 1; next; conceded |= next, calls++)
+        next = tg_concessions_next(known, &settings, conceded, status, tg_slice_of(message), now_ns);
+    return calls;
+}
+
+TEST(a_server_that_refuses_everything_is_rarely_asked_again_and_teaches_nothing) {
+    tg_concessions known = {0};
+    assert_int_equal(count_calls(&known, "upstream a answered 500", 500, 0), 1);
+    assert_int_equal(count_calls(&known, "no", 400, 0), 5);
+    assert_int_equal(count_calls(&known, "no", 400, TG_SECOND), 1);
+    assert_int_equal(count_calls(&known, "no", 400, 2 * TG_SECOND), 5);
+    tg_concessions_keep(&known, 0);
+    assert_int_equal(count_calls(&known, "upstream a answered 400", 400, 9 * TG_SECOND), 1);
+    assert_int_equal(count_calls(&known, "flagged: \"temperature probe\"", 400, 9 * TG_SECOND), 2);
+    assert_int_equal(known.conceded, 0);
 }
 
 TEST(the_cache_is_bounded_and_forgets) {
@@ -226,6 +265,8 @@ int main(void) {
         cmocka_unit_test(a_reply_cut_at_any_byte_gives_its_finished_part_and_says_so),
         cmocka_unit_test(whatever_a_model_sends_the_list_holds_each_item_once),
         cmocka_unit_test(an_even_blend_lifts_the_models_pick_and_keeps_retrievals_best),
+        cmocka_unit_test(a_small_letter_is_a_label_of_its_own_only_past_26),
+        cmocka_unit_test(a_server_that_refuses_everything_is_rarely_asked_again_and_teaches_nothing),
         cmocka_unit_test(the_cache_is_bounded_and_forgets),
         cmocka_unit_test(the_margin_grows_with_the_crowd_and_with_lateness_and_leaves_half_the_time),
         cmocka_unit_test(a_model_that_cannot_fit_is_only_probed_and_is_back_within_a_second),
