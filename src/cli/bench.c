@@ -25,7 +25,11 @@ static const tg_option watch_options[] = {
     {0},
 };
 
-static const tg_option_group groups[] = {TG_BENCH_GROUPS, {"Watching", watch_options, 0}, {0}};
+static const tg_option_group groups[] = {
+    TG_BENCH_GROUPS,
+    {"Many machines", tg_shard_options, offsetof(watched_settings, bench.sharding)},
+    {"Watching", watch_options, 0},
+    {0}};
 static const tg_flag_relation relations[] = {{"read-key-env", .needs = "listen"}, {0}};
 
 /* Whatever went wrong, what was measured is shown. */
@@ -36,7 +40,10 @@ static tg_exit summarise(const tg_run *run, bool json, tg_error *err) {
     bool has_started = run->manifest.state != TG_RUN_NOT_STARTED;
     if (has_started || json) tg_analysis_show(&run->analysis, json);
     if (has_started) tg_output_remark("run folder", "%s", run->folder.path);
-    return tg_interrupted() ? TG_EXIT_INTERRUPTED : tg_summary_exit(summary, err);
+    if (tg_interrupted()) return TG_EXIT_INTERRUPTED;
+    /* A launcher ends or repeats what fails, so a shard fails only if it could not do its part. */
+    if (tg_is_one_shard(&run->manifest)) return err->kind ? TG_EXIT_RUN_FAILED : TG_EXIT_OK;
+    return tg_summary_exit(summary, err);
 }
 
 static bool load_spans(const tg_bench_job *job, const watched_settings *settings, tg_span_settings **spans,
@@ -98,9 +105,11 @@ static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) 
     const watched_settings *settings = untyped;
     if (!tg_check_relations(relations, arguments, err)) return TG_EXIT_USAGE;
     tg_bench_job job;
-    tg_exit code = !tg_bench_job_init(&job, &settings->bench, arguments, err) ? tg_exit_for(err)
-                   : settings->bench.dry_run                                  ? tg_bench_job_show_preview(&job, err)
-                                                                              : measure(&job, settings, err);
+    bool valid = tg_bench_job_init(&job, &settings->bench, arguments, err);
+    if (valid) tg_bench_job_announce(&job);
+    tg_exit code = !valid                    ? tg_exit_for(err)
+                   : settings->bench.dry_run ? tg_bench_job_show_preview(&job, err)
+                                             : measure(&job, settings, err);
     tg_bench_job_deinit(&job);
     return code;
 }
@@ -111,7 +120,8 @@ const tg_command tg_bench_command = {
     .usage = "--url URL [flags]",
     .examples = "tailgate bench --url 127.0.0.1:8000 --concurrency 50 --requests 500 --slo 'e2e.p99<=1s'\n"
                 "tailgate bench --url 127.0.0.1:8000 --rate 20 --slo 'ttft.p95<=200ms' --json\n"
-                "tailgate bench --url 127.0.0.1:8000 --profile chat=3,code=1 --price in=3,out=15 --dry-run\n",
+                "tailgate bench --url 127.0.0.1:8000 --profile chat=3,code=1 --price in=3,out=15 --dry-run\n"
+                "tailgate bench --url 127.0.0.1:8000 --rate 200 --duration 5m --shard 0/4 --dry-run\n",
     .groups = groups,
     .settings_size = sizeof(watched_settings),
     .run = run,

@@ -134,6 +134,12 @@ static void put_workload(tg_writer *writer, const tg_workload_settings *given, c
     tg_put_int(writer, "salt", (int64_t)workload->salt);
 }
 
+static void put_digest(tg_writer *writer, uint64_t digest) {
+    char text[sizeof "0123456789abcdef"];
+    snprintf(text, sizeof text, "%016llx", (unsigned long long)digest);
+    tg_put_text(writer, "content_digest", text);
+}
+
 static void put_host(tg_writer *writer) {
     struct utsname system = {0};
     uname(&system);
@@ -158,6 +164,7 @@ void tg_bench_job_describe(tg_bench_job *job) {
     put_command(&writer, job->command_name, &job->arguments->shown_args);
     put_config(&writer, &job->plan);
     put_workload(&writer, &job->settings->workload, &job->plan.workload);
+    if (manifest->shard.count) put_digest(&writer, job->content_digest);
     put_host(&writer);
     tg_secret_add_redacted(&manifest->description, tg_slice_trim(tg_slice_after(tg_buf_slice(&text), 1)));
     tg_buf_deinit(&text);

@@ -48,6 +48,7 @@ static const tg_flag_relation relations[] = {
     {"cold-trials", .needs = "cold-start"},
     {"cold-timeout", .needs = "cold-start"},
     {"max-cost", .needs = "price"},
+    {"shard", .excludes = "cold-start", .because = "each shard would restart the server under the others"},
     {0},
 };
 
@@ -207,16 +208,18 @@ bool tg_bench_job_init(tg_bench_job *job, const tg_bench_settings *settings, con
     tg_limits = settings->limits;
     bool valid = tg_check_relations(relations, arguments, err) &&
                  tg_judging_apply(&settings->judging, &job->run.manifest, err) && set_price(job, err) &&
-                 (!settings->out || settings->dry_run || tg_folder_check_free(settings->out, err)) &&
-                 set_workload(job, err) && tg_load_settings_apply(&settings->load, &job->plan, err) &&
-                 choose_arrival(job, err) && open_endpoint(job, err) && check_endpoint_can(job, err) &&
-                 check_own_messages(job, err) && set_labels(job, err) && set_metrics(job, err);
+                 tg_bench_job_place(job, err) && set_workload(job, err) &&
+                 tg_load_settings_apply(&settings->load, &job->plan, err) && choose_arrival(job, err) &&
+                 open_endpoint(job, err) && check_endpoint_can(job, err) && check_own_messages(job, err) &&
+                 set_labels(job, err) && set_metrics(job, err);
     if (valid) tg_bench_settle_count(&job->plan, &job->run.manifest);
-    return valid;
+    return valid && tg_bench_job_deal(job, err);
 }
 
 void tg_bench_job_deinit(tg_bench_job *job) {
     tg_run_deinit(&job->run);
+    tg_buf_deinit(&job->shards_folder);
+    tg_buf_deinit(&job->own_folder);
     tg_metrics_sources_deinit(&job->metrics);
     tg_endpoint_deinit(&job->endpoint);
     tg_workload_files_deinit(&job->files);

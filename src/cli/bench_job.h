@@ -5,6 +5,7 @@
 #include "cli/endpoint_options.h"
 #include "cli/judging.h"
 #include "cli/load_options.h"
+#include "cli/shard_options.h"
 #include "cli/workload_options.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     tg_workload_settings workload;
     tg_judging_settings judging;
     tg_limit_set limits;
+    tg_shard_settings sharding; /* only bench itself has these flags */
     tg_texts labels, prices, metrics_urls;
     double max_cost;
     const char *out;
@@ -49,6 +51,8 @@ typedef struct {
     tg_progress progress;
     tg_bench_plan plan;
     tg_run run;
+    tg_buf shards_folder, own_folder; /* of a shard */
+    uint64_t content_digest;          /* likewise */
     /* A command other than bench may set these after tg_bench_job_init. */
     const char *command_name;
     /* The requests of all its runs if each takes so long, for the size check and the preview. */
@@ -64,6 +68,13 @@ void tg_bench_job_deinit(tg_bench_job *job);
 bool tg_bench_job_find_endpoint(tg_bench_job *job, tg_error *err);
 /* After a failure too, the run has a folder if anything was sent. */
 bool tg_bench_job_run(tg_bench_job *job, tg_error *err);
+
+/* Parts of tg_bench_job_init. The first reads --shard and --start-at, and checks the run's folder. The second gives a
+ * shard its part of the finished plan. */
+bool tg_bench_job_place(tg_bench_job *job, tg_error *err);
+bool tg_bench_job_deal(tg_bench_job *job, tg_error *err);
+/* Says on stderr which part that is, and when it starts. */
+void tg_bench_job_announce(const tg_bench_job *job);
 
 /* Puts the title and the description in the run's manifest. */
 void tg_bench_job_describe(tg_bench_job *job);

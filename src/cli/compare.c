@@ -83,6 +83,11 @@ static bool compare_folders(comparing *self, const char *const folders[TG_SIDES]
     for (size_t side = 0; side < TG_SIDES; side++)
         if (!tg_run_pool_read(&self->pools[side], on_second_reading, &self->evidence[side], err)) return false;
     tg_comparison_init(&self->comparison, self->evidence, self->judging.confidence, self->max_regression);
+    for (size_t side = 0; side < TG_SIDES; side++) {
+        const tg_warnings *own = &self->pools[side].warnings;
+        for (const tg_warning *each = own->items; each && each < own->items + own->count; each++)
+            tg_warnings_add(&self->comparison.warnings, each->code, "%s: %s", tg_side_letter(side), each->message);
+    }
     return true;
 }
 
@@ -97,6 +102,7 @@ static tg_exit exit_code(const comparing *self, tg_error *err) {
     tg_exit code = TG_EXIT_OK;
     for (size_t side = 0; side < TG_SIDES; side++) {
         bool had_error = err->kind != TG_ERR_NONE;
+        if (!had_error) *err = self->pools[side].problem;
         code = tg_summary_exit(&self->summaries[side], err); /* Only B has gates. */
         if (err->kind && !had_error) tg_error_locate(err, "%s", tg_side_letter(side));
     }

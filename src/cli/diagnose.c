@@ -5,6 +5,7 @@
 #include "cli/bench_job.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/report_output.h"
 #include "diagnose/joined_spans.h"
 #include "load/probes.h"
 #include "report/findings.h"
@@ -43,12 +44,11 @@ static void on_record(void *analysis, const tg_record *record) { tg_analysis_add
 static void on_traced_record(void *joined, const tg_record *record) { tg_joined_spans_add(joined, record); }
 
 /* Which requests are the slow ones is known only after a first reading. */
-static bool blame_stage(const char *folder, const tg_span_set *spans, tg_analysis *analysis, tg_span_tree *slowest,
+static bool blame_stage(tg_run_pool *pool, const tg_span_set *spans, tg_analysis *analysis, tg_span_tree *slowest,
                         tg_error *err) {
     tg_joined_spans joined;
     tg_joined_spans_init(&joined, spans, &analysis->summary);
-    bool was_read =
-        tg_folder_read_records(folder, &(tg_record_visit){.on_record = on_traced_record, .user = &joined}, err);
+    bool was_read = tg_run_pool_read(pool, on_traced_record, &joined, err);
     tg_joined_spans_conclude(&joined, &analysis->findings);
     if (!joined.shares.traces[TG_SLOW_TRACES])
         tg_warnings_add(
@@ -78,16 +78,11 @@ static bool store_page(const char *path, const tg_analysis *analysis, const tg_s
     return stored;
 }
 
-static bool analyse(const char *folder, tg_manifest *manifest, tg_analysis *analysis, tg_error *err) {
-    tg_analysis_init(analysis, manifest);
-    tg_record_visit visit = {.on_record = on_record, .user = analysis};
-    if (!tg_folder_read_records(folder, &visit, err) || !tg_analysis_add_servers(analysis, folder, err)) return false;
-    if (visit.cut_short) {
-        tg_output_remark("note", "the last record in %s is incomplete and is left out", folder);
-        if (manifest->state == TG_RUN_COMPLETE) manifest->state = TG_RUN_ABORTED;
-    }
-    tg_analysis_conclude(analysis);
-    return true;
+static bool analyse(tg_run_pool *pool, tg_analysis *analysis, tg_error *err) {
+    tg_analysis_init(analysis, &pool->manifest);
+    if (!tg_run_pool_read(pool, on_record, analysis, err)) return false;
+    tg_show_notes(pool);
+    return tg_analysis_conclude_pool(analysis, pool, err);
 }
 
 static bool check_flags_for_folder(const tg_arguments *arguments, tg_error *err) {
@@ -112,24 +107,22 @@ static tg_exit exit_of_reading(const tg_analysis *analysis, tg_error *err) {
 }
 
 static tg_exit read_run(const diagnose_settings *settings, const tg_arguments *arguments, tg_error *err) {
-    const char *folder = arguments->operands.items[0];
     tg_limits = settings->bench.limits;
-    tg_manifest manifest;
-    tg_manifest_init(&manifest);
+    tg_run_pool pool = {0};
     tg_analysis analysis = {0};
     tg_span_set *spans = tg_span_set_new();
     tg_span_tree slowest = {0};
-    bool valid = check_flags_for_folder(arguments, err) && tg_folder_read_manifest(folder, &manifest, err) &&
-                 tg_judging_apply(&settings->bench.judging, &manifest, err) &&
-                 analyse(folder, &manifest, &analysis, err) && read_spans(&settings->span_paths, spans, err) &&
-                 (!settings->span_paths.count || blame_stage(folder, spans, &analysis, &slowest, err)) &&
+    bool valid = check_flags_for_folder(arguments, err) && tg_run_pool_open(&pool, arguments->operands.items, 1, err) &&
+                 tg_judging_apply(&settings->bench.judging, &pool.manifest, err) && analyse(&pool, &analysis, err) &&
+                 read_spans(&settings->span_paths, spans, err) &&
+                 (!settings->span_paths.count || blame_stage(&pool, spans, &analysis, &slowest, err)) &&
                  (!settings->html_path || store_page(settings->html_path, &analysis, &slowest, err));
     if (valid) show(&analysis, settings->bench.judging.json);
     tg_exit code = valid ? exit_of_reading(&analysis, err) : tg_exit_for(err);
     tg_span_tree_deinit(&slowest);
     tg_span_set_free(spans);
     tg_analysis_deinit(&analysis);
-    tg_manifest_deinit(&manifest);
+    tg_run_pool_deinit(&pool);
     return code;
 }
 

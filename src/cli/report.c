@@ -85,18 +85,21 @@ static bool read_records(report *self, tg_error *err) {
     return !self->is_second_reading || tg_run_pool_read(&self->pool, on_record, self, err);
 }
 
-/* A folder's files stay those of its own records and rules. A folder that cannot be written can still be read. */
+/* A folder's files stay those of its own records and rules. A shard's speak of that shard alone. */
+static bool is_to_be_stored(const report *self, const tg_texts *folders) {
+    const tg_pooled_run *first = self->pool.runs;
+    return folders->count == 1 && !tg_judging_is_given(&self->settings->judging) &&
+           !(first->manifest.shard.count && strcmp(first->path, folders->items[0]) == 0);
+}
+
+/* A folder that cannot be written can still be read. */
 static bool conclude(report *self, const tg_texts *folders, tg_error *err) {
     tg_show_notes(&self->pool);
-    if (folders->count == 1 && !tg_analysis_add_servers(&self->analysis, folders->items[0], err)) return false;
-    tg_analysis_conclude(&self->analysis);
+    if (!tg_analysis_conclude_pool(&self->analysis, &self->pool, err)) return false;
     tg_error not_stored;
-    if (folders->count == 1 && !tg_judging_is_given(&self->settings->judging) &&
-        !tg_analysis_store(&self->analysis, folders->items[0], &not_stored))
+    if (is_to_be_stored(self, folders) && !tg_analysis_store(&self->analysis, folders->items[0], &not_stored))
         tg_output_remark("warning", "%s", not_stored.message);
     tg_warnings *warnings = &self->analysis.summary.warnings;
-    for (size_t i = 0; i < self->pool.warnings.count; i++)
-        tg_warnings_add(warnings, self->pool.warnings.items[i].code, "%s", self->pool.warnings.items[i].message);
     for (size_t i = 0; i < self->slicing_count; i++)
         if (!tg_slicing_finish(&self->slicings[i], &self->analysis.tally, warnings, err)) return false;
     return true;
@@ -113,6 +116,7 @@ static tg_exit show(const report *self, tg_error *err) {
         tg_output_result(&text);
     }
     tg_show_warnings(&self->analysis.summary.warnings);
+    if (!err->kind) *err = self->pool.problem;
     return tg_summary_exit(&self->analysis.summary, err);
 }
 

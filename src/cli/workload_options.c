@@ -130,7 +130,6 @@ static bool open_files(const tg_workload_settings *settings, tg_workload_files *
 
 bool tg_workload_settings_apply(const tg_workload_settings *settings, const tg_arguments *arguments,
                                 tg_workload_files *files, tg_workload *workload, tg_error *err) {
-    const int salt_bits = 48; /* Any JSON reader keeps that many. */
     *workload = (tg_workload){
         .prompt = settings->prompt,
         .input_given = tg_option_given(arguments, "input-tokens"),
@@ -141,7 +140,7 @@ bool tg_workload_settings_apply(const tg_workload_settings *settings, const tg_a
         .stream = !settings->no_stream,
         .exact_output = settings->exact_output,
         .seed = (uint64_t)settings->seed,
-        .salt = settings->salt >= 0 ? (uint64_t)settings->salt : tg_random_entropy() >> (64 - salt_bits),
+        .salt = settings->salt >= 0 ? (uint64_t)settings->salt : tg_salt_from(tg_random_entropy()),
     };
     if (!parse_length("input-tokens", settings->input_tokens, &workload->input, err) ||
         !parse_length("output-tokens", settings->output_tokens, &workload->output, err) ||

@@ -8,6 +8,7 @@ typedef struct {
     tg_endpoint *endpoint; /* resolved, and with its model */
     tg_workload workload;
     tg_load load;
+    tg_load share; /* what a shard sends of that; zeroed for a run that is not shared */
     int64_t warmup, threads;
     tg_cold_start cold_start;
     tg_spend *spend;             /* or NULL */

@@ -184,20 +184,25 @@ static double busiest_share(const tg_crew *crew, int64_t round_ns) {
 
 bool tg_crew_run(tg_crew *crew, const tg_round *round, const tg_round_watcher *watcher, tg_round_result *result,
                  tg_error *err) {
-    int64_t began_at_ns = tg_now_ns();
-    tg_feed_init(&crew->feed, round, began_at_ns + (tg_load_is_open(&round->load) ? open_loop_lead_ns : 0));
+    int64_t began_at_ns =
+        tg_max(round->not_before_ns, tg_now_ns() + (tg_load_is_open(&round->load) ? open_loop_lead_ns : 0));
+    tg_feed_init(&crew->feed, round, began_at_ns);
     tell_all(crew, SEND);
     for (int64_t done = 0; done < crew->started;) {
         struct timespec until = tg_ns_timespec(tg_now_ns() + tick_ns);
         done += sem_clockwait(&crew->jobs_done, CLOCK_MONOTONIC, &until) == 0;
         tick(crew, watcher);
     }
-    *result =
-        (tg_round_result){round->first_number + crew->feed.tickets, busiest_share(crew, tg_now_ns() - began_at_ns)};
+    *result = (tg_round_result){round->first_number + crew->feed.tickets,
+                                busiest_share(crew, tg_now_ns() - began_at_ns), began_at_ns};
     bool succeeded = !crew->feed.problem.kind;
     if (!succeeded) *err = crew->feed.problem;
     tg_feed_deinit(&crew->feed);
     return succeeded;
+}
+
+int64_t tg_crew_instant_ns(const tg_crew *crew, int64_t unix_us) {
+    return unix_us * TG_US - crew->commons.wall_offset_ns;
 }
 
 int64_t tg_crew_unix_us(const tg_crew *crew, int64_t at_ns) { return (at_ns + crew->commons.wall_offset_ns) / TG_US; }

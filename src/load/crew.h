@@ -34,9 +34,12 @@ typedef struct {
 typedef struct {
     int64_t next_number; /* for a round that goes on from this one */
     double cpu_share;    /* of the busiest thread; NaN for a round too short to tell */
+    int64_t began_at_ns;
 } tg_round_result;
 
 bool tg_crew_run(tg_crew *crew, const tg_round *round, const tg_round_watcher *watcher, tg_round_result *result,
                  tg_error *err);
 /* The Unix time that records give to this instant. */
 int64_t tg_crew_unix_us(const tg_crew *crew, int64_t at_ns);
+/* The reverse. */
+int64_t tg_crew_instant_ns(const tg_crew *crew, int64_t unix_us);

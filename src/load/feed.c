@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "load/share.h"
 
 void tg_feed_init(tg_feed *feed, const tg_round *round, int64_t origin_at_ns) {
     const tg_load *load = &round->load;
@@ -50,17 +51,32 @@ static int64_t count_turns(tg_feed *feed, int64_t number) {
     return was_read ? (int64_t)feed->sample.turn_count : 0;
 }
 
+/* Other shards' arrivals are drawn too, so that this one's fall where the whole plan has them. */
+static void pass_over_others(tg_feed *feed) {
+    const tg_load *load = &feed->round->load;
+    for (; !tg_share_has(load, feed->round->first_number + feed->tickets); feed->tickets++)
+        if (load->rate_per_s.count) tg_arrivals_next_ns(&feed->arrivals);
+}
+
+static bool is_in_second_half(const tg_feed *feed, int64_t number, int64_t offset_ns) {
+    const tg_load *load = &feed->round->load;
+    if (load->duration_ns >= 0 && offset_ns * 2 >= load->duration_ns) return true;
+    if (load->requests < 0) return false;
+    return load->shard.count ? number >= load->second_half_from : feed->requests * 2 >= load->requests;
+}
+
 static bool take_locked(tg_feed *feed, int64_t now_ns, tg_ticket *ticket) {
     const tg_load *load = &feed->round->load;
-    if (feed->requests == load->requests || feed->tickets == load->samples || feed->problem.kind) return false;
+    if (feed->requests == load->requests || feed->problem.kind) return false;
+    pass_over_others(feed);
+    if (load->samples >= 0 && feed->tickets >= load->samples) return false;
     ticket->number = feed->round->first_number + feed->tickets;
     int64_t offset_ns = next_offset_ns(feed, ticket->number, now_ns);
     ticket->due_at_ns = feed->origin_at_ns + offset_ns;
     ticket->turns = count_turns(feed, ticket->number);
     if (offset_ns < 0 || !ticket->turns || !tg_feed_admits(feed, ticket->due_at_ns)) return false;
     if (load->requests >= 0) ticket->turns = tg_min(ticket->turns, load->requests - feed->requests);
-    ticket->in_second_half = (load->requests >= 0 && feed->requests * 2 >= load->requests) ||
-                             (load->duration_ns >= 0 && offset_ns * 2 >= load->duration_ns);
+    ticket->in_second_half = is_in_second_half(feed, ticket->number, offset_ns);
     feed->tickets++;
     feed->requests += ticket->turns;
     return true;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "load/share.h"
 
 enum { FEWEST_BY_DEFAULT = 100, ROUNDS_BY_DEFAULT = 5, TRACE_WARMUP_CONCURRENCY = 4, MOST_OPENED_ON_A_GUESS = 2000 };
 
@@ -46,14 +47,15 @@ double tg_load_expected_requests(const tg_load *load, double request_s) {
 }
 
 int64_t tg_load_connections(const tg_load *load, double request_s) {
-    int64_t count = tg_load_slots(load);
+    int64_t count = tg_load_own_slots(load);
     if (tg_load_is_open(load)) {
         /* Little's law, and room for chance. No more than that: some servers spend a thread on each idle one. */
         double mean = request_s * (load->trace ? tg_load_trace_rate_per_s(load) : tg_stages_opening(&load->rate_per_s));
+        mean *= tg_share_fraction(load);
         int64_t guess = (int64_t)fmin(mean + 2 * sqrt(mean) + 1, MOST_OPENED_ON_A_GUESS);
         count = count ? tg_min(count, guess) : guess;
     } else if (tg_stages_are_timed(&load->concurrency)) {
-        count = tg_max(1, (int64_t)load->concurrency.items[0].from);
+        count = tg_max(1, tg_shard_share(load->shard, (int64_t)load->concurrency.items[0].from));
     }
     return load->requests < 0 ? count : tg_min(count, load->requests);
 }

@@ -1,6 +1,7 @@
 /* When requests are sent, and how many. */
 #pragma once
 
+#include "run/shard.h"
 #include "workload/arrivals.h"
 #include "workload/workload.h"
 
@@ -19,6 +20,10 @@ typedef struct {
 
     int64_t timeout_ns;
     int64_t think_ns; /* or TG_UNKNOWN */
+
+    /* Set by load/share.h. `requests` is then the shard's own count, and all else is the whole's. */
+    tg_shard shard;
+    int64_t second_half_from; /* the number at which the whole has sent half of its count */
 } tg_load;
 
 static inline bool tg_load_is_open(const tg_load *load) { return load->rate_per_s.count || load->trace; }
@@ -27,6 +32,9 @@ static inline const tg_stages *tg_load_levels(const tg_load *load) {
 }
 /* The most requests that may be under way; 0 for no limit. */
 static inline int64_t tg_load_slots(const tg_load *load) { return (int64_t)tg_stages_peak(&load->concurrency); }
+static inline int64_t tg_load_own_slots(const tg_load *load) {
+    return tg_shard_share(load->shard, tg_load_slots(load));
+}
 
 /* So many requests, so many at a time. */
 tg_load tg_load_closed(int64_t concurrency, int64_t requests, int64_t timeout_ns);
@@ -46,6 +54,7 @@ typedef struct {
     tg_load load;
     const tg_workload *workload;
     int64_t first_number;
+    int64_t not_before_ns; /* the instant at which it is to begin; 0 for at once */
     bool warmup;
     tg_slice labels; /* JSON members for every record */
 } tg_round;

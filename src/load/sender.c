@@ -21,7 +21,7 @@ typedef struct {
     tg_sender *sender;
     tg_link link;
     tg_timer timer;
-    int64_t index; /* among the slots of all threads */
+    int64_t index; /* among the slots of all threads and shards */
     int64_t free_at_ns, due_at_ns;
     int64_t turns_left;
     tg_work *conversation; /* while it has further turns */
@@ -283,8 +283,8 @@ void tg_sender_start(tg_sender *sender) {
     tg_link_init(&sender->flying);
     sender->finish.on_due = on_finish;
     const tg_load *load = load_of(sender);
-    for (int64_t index = sender->thread; index < tg_load_slots(load); index += sender->commons->threads) {
-        slot *place = add_slot(sender, index);
+    for (int64_t index = sender->thread; index < tg_load_own_slots(load); index += sender->commons->threads) {
+        slot *place = add_slot(sender, tg_shard_nth(load->shard, index));
         if (tg_load_is_open(load)) continue;
         place->due_at_ns = next_turn_at_ns(place, sender->feed->origin_at_ns);
         if (tg_feed_admits(sender->feed, place->due_at_ns)) wait_until_due(place, &sender->resting, on_rested);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "load/share.h"
 
 /* Far from the measured requests' numbers, so that no warm-up prompt is one of theirs. */
 static const int64_t first_warmup_number = 900000000;
@@ -42,6 +43,12 @@ static void show_to_watch(const tg_session_watch *watched, tg_record *record) {
     tg_watch_add(watched->watch, record);
 }
 
+/* A shard counts its own requests from 0, and its warm-up ends before the measured ones begin. */
+static int64_t id_in_plan(const tg_session *session, const tg_record *record) {
+    if (record->warmup) return tg_shard_nth(session->share->shard, record->id);
+    return session->first_measured_id + tg_share_nth(session->share, record->id - session->analysis->tally.warmup);
+}
+
 void tg_session_keep(tg_session *session, tg_record *record) {
     session->was_served |= record->status / 100 == 2;
     if (!session->was_served && !session->refused_status && weigh_refusal(session, record)) {
@@ -53,6 +60,7 @@ void tg_session_keep(tg_session *session, tg_record *record) {
         session->answered_ns += record->e2e_ns;
     }
     if (session->round) record->round = session->round;
+    if (session->share) record->id = id_in_plan(session, record);
     tg_folder_append(session->folder, record);
     tg_analysis_add(session->analysis, record);
     if (session->watched) show_to_watch(session->watched, record);
@@ -78,7 +86,7 @@ static tg_round_order on_measuring_tick(void *user, int64_t in_flight) {
 }
 
 static tg_round_result run(tg_session *session, tg_round *round, const tg_round_watcher *watcher) {
-    tg_round_result result = {round->first_number, NAN};
+    tg_round_result result = {round->first_number, NAN, TG_UNKNOWN};
     tg_error problem;
     round->labels = session->labels;
     if (tg_session_goes_on(session) && !tg_crew_run(session->crew, round, watcher, &result, &problem))
@@ -86,10 +94,22 @@ static tg_round_result run(tg_session *session, tg_round *round, const tg_round_
     return result;
 }
 
+void tg_session_wait(tg_session *session, int64_t until_ns) {
+    const int64_t tick_ns = 25 * TG_MS;
+    while (tg_now_ns() < until_ns && tg_session_goes_on(session) && on_tick(session, 0) == TG_ROUND_GO_ON) {
+        struct timespec wake = tg_ns_timespec(tg_min(until_ns, tg_now_ns() + tick_ns));
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+    }
+}
+
 int64_t tg_session_measure(tg_session *session, const tg_load *load, const tg_workload *workload,
                            int64_t first_number) {
     tg_round round = {.load = *load, .workload = workload, .first_number = first_number};
+    bool has_start = session->manifest->start_at_us >= 0 && !session->has_measured;
+    if (has_start) round.not_before_ns = tg_crew_instant_ns(session->crew, session->manifest->start_at_us);
     tg_round_result result = run(session, &round, &(tg_round_watcher){on_record, on_measuring_tick, session});
+    session->has_measured = true;
+    if (has_start && result.began_at_ns >= 0) session->manifest->late_ns = result.began_at_ns - round.not_before_ns;
     session->manifest->cpu_share = fmax(session->manifest->cpu_share, result.cpu_share);
     return result.next_number;
 }
@@ -104,7 +124,12 @@ static void run_warmup(tg_session *session, const tg_load *load, const tg_worklo
 }
 
 void tg_session_warm_up(tg_session *session, const tg_load *load, const tg_workload *workload) {
-    run_warmup(session, load, workload, &(tg_round_watcher){on_record, on_tick, session});
+    tg_load own = *load;
+    int64_t first_number = first_warmup_number + session->next_warmup_number, samples;
+    if (session->share &&
+        !tg_share_take(&own, session->share->shard, workload, first_number, &samples, &session->problem))
+        return;
+    if (own.requests) run_warmup(session, &own, workload, &(tg_round_watcher){on_record, on_tick, session});
 }
 
 typedef struct {

@@ -33,8 +33,12 @@ typedef struct tg_session {
     tg_round_order (*steer)(void *user, int64_t in_flight);
     void *steer_user;
     int64_t cancel_at_ns; /* whatever is under way then is cancelled; 0 for never */
+    /* For a shard, whose records take the ids that the whole plan gives them. */
+    const tg_load *share; /* or NULL */
+    int64_t first_measured_id;
 
     int64_t next_warmup_number;
+    bool has_measured;
     int64_t answered, answered_ns; /* the ok requests, and their times together */
     bool was_served;           /* some request was not refused, so a refusal no longer shows that none can succeed */
     int64_t doubtful_refusals; /* that may have been about their own request alone */
@@ -48,8 +52,12 @@ bool tg_session_goes_on(const tg_session *session);
 /* How long a request has taken so far; 0 if none has succeeded. */
 double tg_session_request_s(const tg_session *session);
 
-/* Gives the number that a further round would start from. */
+/* Until that instant, or until the run ends. */
+void tg_session_wait(tg_session *session, int64_t until_ns);
+/* The first round begins no sooner than the manifest's start. Gives the number that a further round would start from.
+ */
 int64_t tg_session_measure(tg_session *session, const tg_load *load, const tg_workload *workload, int64_t first_number);
+/* A shard sends its part of that load. */
 void tg_session_warm_up(tg_session *session, const tg_load *load, const tg_workload *workload);
 /* Sends one warm-up request and gives its record, which is not stored yet; NULL if none was sent. */
 tg_record *tg_session_probe(tg_session *session, const tg_workload *workload, int64_t timeout_ns);

@@ -44,6 +44,18 @@ void tg_analysis_conclude(tg_analysis *analysis) {
     tg_diagnose(&analysis->calls, &analysis->summary, &analysis->servers, &analysis->findings);
 }
 
+bool tg_analysis_conclude_pool(tg_analysis *analysis, const tg_run_pool *pool, tg_error *err) {
+    if (tg_run_pool_is_one_run(pool)) {
+        analysis->charts.is_pooled = false;
+        if (!tg_analysis_add_servers(analysis, pool->runs[0].path, err)) return false;
+    }
+    tg_analysis_conclude(analysis);
+    for (size_t i = 0; i < pool->warnings.count; i++)
+        tg_warnings_add(&analysis->summary.warnings, pool->warnings.items[i].code, "%s",
+                        pool->warnings.items[i].message);
+    return true;
+}
+
 bool tg_analysis_store(const tg_analysis *analysis, const char *folder, tg_error *err) {
     tg_buf text = {0};
     tg_summary_write(&analysis->summary, &text);

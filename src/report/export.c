@@ -46,6 +46,7 @@ static void write_json(const tg_report_view *view, tg_buf *out) {
         for (size_t i = 0; i < view->pool->count; i++) tg_put_text(&writer, NULL, view->pool->runs[i].path);
         tg_put_array_end(&writer);
     }
+    tg_roster_put(&writer, "shards", &view->pool->roster);
     if (view->slicing_count) {
         tg_put_array(&writer, "slices");
         for (size_t i = 0; i < view->slicing_count; i++) put_parts(&writer, &view->slicings[i]);
@@ -252,6 +253,8 @@ static void write_junit(const tg_report_view *view, tg_buf *out) {
     if (!summary->judgement_count || !tally->outcomes[TG_OK])
         tg_junit_add_case(&suite, "requests", tally->outcomes[TG_OK] ? TG_CASE_PASSED : TG_CASE_BROKEN,
                           tg_buf_slice(&text));
+    if (view->pool->problem.kind)
+        tg_junit_add_case(&suite, "shards", TG_CASE_BROKEN, tg_slice_of(view->pool->problem.message));
     text.len = 0;
     tg_style plain = tg_style_of(-1);
     write_text(view, &plain, &text);

@@ -30,7 +30,8 @@ static tg_page_head head_of(const tg_summary *summary) {
             summary->manifest->state == TG_RUN_NOT_STARTED ? "The run could not start" : "No request succeeded";
         head.tone = TG_TONE_BAD;
     } else if (!summary->judgement_count) {
-        head.headline = "Measured, with no budget set";
+        head.headline = tg_is_one_shard(summary->manifest) ? "One shard of a run, which is judged as a whole"
+                                                           : "Measured, with no budget set";
         head.tone = TG_TONE_PLAIN;
     }
     return head;

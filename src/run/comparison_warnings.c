@@ -1,9 +1,10 @@
 /* Doubts about whether two runs can be compared: tg_comparison_find_warnings and tg_sides_share_tokenizer. */
 #include <math.h>
 
+#include "base/alloc.h"
 #include "base/units.h"
 #include "run/comparison.h"
-#include "run/pool.h"
+#include "run/unlike.h"
 
 static const tg_tally *tally_of(const tg_side_evidence *evidence) { return evidence->side.summary->tally; }
 static double mean_of(const tg_batches *batches) { return tg_batches_mean(batches).mean; }

@@ -31,6 +31,44 @@ bool tg_folder_read_manifest(const char *path, tg_manifest *manifest, tg_error *
     return valid;
 }
 
+static bool has_manifest(const char *path) {
+    struct stat status;
+    return stat(tg_path_in(path, TG_MANIFEST_FILE).text, &status) == 0;
+}
+
+/* One that is named like a shard and cannot be read counts, so that the cause is told. */
+static bool is_shard(const char *path, const char *name) {
+    if (name[0] == '.' || !has_manifest(path)) return false;
+    tg_manifest manifest;
+    tg_error ignored;
+    tg_manifest_init(&manifest);
+    bool is = tg_folder_read_manifest(path, &manifest, &ignored)
+                  ? manifest.shard.count > 0
+                  : tg_slice_starts(tg_slice_of(name), TG_LIT(TG_SHARD_FOLDER_PREFIX));
+    tg_manifest_deinit(&manifest);
+    return is;
+}
+
+int64_t tg_folder_visit_shards(const char *path, bool (*visit)(void *user, const char *shard_path, tg_error *err),
+                               void *user, tg_error *err) {
+    struct dirent **entries;
+    int count = has_manifest(path) ? -1 : scandir(path, &entries, NULL, versionsort);
+    if (count < 0) return 0;
+    tg_slice parent = tg_slice_of(path);
+    while (tg_slice_ends(parent, TG_LIT("/"))) parent.len--;
+    tg_buf inner = {0};
+    int64_t shards = 0;
+    for (int i = 0; i < count; i++, inner.len = 0) {
+        tg_buf_printf(&inner, "%.*s/%s", TG_SLICE_ARG(parent), entries[i]->d_name);
+        if (shards >= 0 && is_shard(tg_buf_str(&inner), entries[i]->d_name))
+            shards = !visit || visit(user, inner.ptr, err) ? shards + 1 : TG_UNKNOWN;
+        free(entries[i]);
+    }
+    free(entries);
+    tg_buf_deinit(&inner);
+    return shards;
+}
+
 static bool visit_line(const tg_text_file *file, tg_line line, tg_record *record, tg_record_visit *visit,
                        tg_error *err) {
     if (!line.ended && !tg_json_valid(line.text)) {

@@ -15,6 +15,11 @@
 /* Into a manifest fresh from tg_manifest_init. */
 bool tg_folder_read_manifest(const char *path, tg_manifest *manifest, tg_error *err);
 
+/* Visits the shards' folders in a folder that holds no run itself, in the order of their names, until a visit fails.
+ * Gives how many there are, or TG_UNKNOWN after a failure. `visit` may be NULL. */
+int64_t tg_folder_visit_shards(const char *path, bool (*visit)(void *user, const char *shard_path, tg_error *err),
+                               void *user, tg_error *err);
+
 typedef struct {
     void (*on_record)(void *user, const tg_record *record); /* the record is borrowed */
     void *user;

@@ -67,12 +67,24 @@ static bool holds_refused_attempt(const char *path) {
     return refused;
 }
 
-bool tg_folder_check_free(const char *path, tg_error *err) {
+static bool check_path(const char *path, tg_error *err) {
     struct stat status;
     if (!*path || strlen(path) > PATH_MAX - 64)
         return tg_fail(err, TG_ERR_USAGE, "name a folder", "--out is %s", *path ? "too long" : "empty");
     if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
         return tg_fail(err, TG_ERR_USAGE, "--out names a folder", "%s is a file", path);
+    return true;
+}
+
+bool tg_folder_check_parent(const char *path, tg_error *err) {
+    return check_path(path, err) &&
+           (access(tg_path_in(path, TG_MANIFEST_FILE).text, F_OK) != 0 || fail_taken(path, err));
+}
+
+bool tg_folder_check_free(const char *path, tg_error *err) {
+    struct stat status;
+    if (!check_path(path, err)) return false;
+    if (tg_folder_visit_shards(path, NULL, NULL, err)) return fail_taken(path, err);
     for (size_t i = 0; i < TG_COUNT(run_files); i++)
         if (lstat(tg_path_in(path, run_files[i]).text, &status) == 0)
             return holds_refused_attempt(path) || fail_taken(path, err);

@@ -14,6 +14,8 @@ typedef struct {
 
 /* Fails if a run is there. It creates nothing, so it can come before any traffic. */
 bool tg_folder_check_free(const char *path, tg_error *err);
+/* The same for the folder that a shard's own goes into, which the other shards may have written to already. */
+bool tg_folder_check_parent(const char *path, tg_error *err);
 /* A new name under runs/, to release with free. */
 char *tg_folder_new_path(void);
 /* Makes the folder with its parents, run.json and requests.jsonl. Without a path it picks a new one under runs/. */

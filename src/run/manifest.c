@@ -7,11 +7,17 @@
 #include "format/json_write.h"
 
 const char *const tg_run_state_names[] = {"complete",    "running",    "interrupted", "aborted",
-                                          "not_started", "cost_limit", NULL};
+                                          "not_started", "cost_limit", "incomplete",  NULL};
 const char *const tg_inconclusive_policy_names[] = {"inconclusive", "pass", "fail", NULL};
 
 void tg_manifest_init(tg_manifest *manifest) {
-    *manifest = (tg_manifest){.confidence = 0.95, .cpu_share = NAN, .threads = TG_UNKNOWN};
+    *manifest = (tg_manifest){.confidence = 0.95,
+                              .cpu_share = NAN,
+                              .threads = TG_UNKNOWN,
+                              .start_at_us = TG_UNKNOWN,
+                              .late_ns = TG_UNKNOWN,
+                              .records = TG_UNKNOWN,
+                              .prompt_words = TG_UNKNOWN};
 }
 
 void tg_manifest_deinit(tg_manifest *manifest) {
@@ -19,6 +25,22 @@ void tg_manifest_deinit(tg_manifest *manifest) {
     tg_buf_deinit(&manifest->title);
     tg_buf_deinit(&manifest->labels);
     tg_buf_deinit(&manifest->description);
+}
+
+static void put_place(tg_writer *writer, const tg_manifest *manifest) {
+    if (manifest->start_at_us >= 0) {
+        tg_put_object(writer, "start");
+        tg_put_int(writer, "at_us", manifest->start_at_us);
+        tg_put_ms(writer, "late_ms", manifest->late_ns);
+        tg_put_object_end(writer);
+    }
+    if (!tg_is_one_shard(manifest)) return;
+    tg_put_object(writer, "shard");
+    tg_put_int(writer, "index", manifest->shard.index);
+    tg_put_int(writer, "count", manifest->shard.count);
+    tg_put_count(writer, "records", manifest->records);
+    tg_put_count(writer, "prompt_words", manifest->prompt_words);
+    tg_put_object_end(writer);
 }
 
 void tg_manifest_write(const tg_manifest *manifest, tg_buf *out) {
@@ -30,6 +52,7 @@ void tg_manifest_write(const tg_manifest *manifest, tg_buf *out) {
     tg_put_slice(&writer, "title", tg_buf_slice(&manifest->title));
     tg_put_members(&writer, tg_buf_slice(&manifest->description));
     tg_put_raw(&writer, "labels", manifest->labels.len ? tg_buf_slice(&manifest->labels) : TG_LIT("{}"));
+    put_place(&writer, manifest);
 
     tg_put_object(&writer, "gates");
     tg_put_array(&writer, "rules");
@@ -78,8 +101,31 @@ static bool read_gates(tg_slice gates, tg_manifest *manifest, tg_error *err) {
     return valid;
 }
 
+static int64_t read_count(tg_slice object, const char *key) {
+    tg_json json = member(object, key);
+    int64_t count;
+    return tg_json_integer(&json, &count) && count >= 0 ? count : TG_UNKNOWN;
+}
+
+static bool read_place(tg_slice text, tg_manifest *manifest, tg_error *err) {
+    tg_slice start = tg_json_find(text, TG_LIT("start")), shard = tg_json_find(text, TG_LIT("shard"));
+    manifest->start_at_us = read_count(start, "at_us");
+    double late_ms;
+    tg_json json = member(start, "late_ms");
+    if (tg_json_number(&json, &late_ms) && late_ms >= 0) manifest->late_ns = llround(fmin(late_ms * 1e6, 4e18));
+    if (!tg_slice_starts(shard, TG_LIT("{"))) return true;
+    tg_shard read = {read_count(shard, "index"), read_count(shard, "count")};
+    if (read.index < 0 || read.index >= read.count || read.count > TG_MOST_SHARDS)
+        return tg_fail(err, TG_ERR_USAGE, "restore the file from a copy", "the shard's index or count is out of range");
+    manifest->shard = read;
+    manifest->records = read_count(shard, "records");
+    manifest->prompt_words = read_count(shard, "prompt_words");
+    return true;
+}
+
 static bool is_own_member(tg_slice key) {
-    static const char *const own[] = {"format", "version", "state", "title", "labels", "gates", "client", NULL};
+    static const char *const own[] = {"format", "version", "state", "title", "labels",
+                                      "gates",  "client",  "start", "shard", NULL};
     for (const char *const *name = own; *name; name++)
         if (tg_slice_eq(key, tg_slice_of(*name))) return true;
     return false;
@@ -132,5 +178,5 @@ bool tg_manifest_read(tg_slice text, tg_manifest *manifest, tg_error *err) {
     tg_json_integer(&json, &manifest->threads);
     json = member(client, "cpu_share");
     tg_json_number(&json, &manifest->cpu_share);
-    return read_gates(tg_json_find(text, TG_LIT("gates")), manifest, err);
+    return read_place(text, manifest, err) && read_gates(tg_json_find(text, TG_LIT("gates")), manifest, err);
 }

@@ -8,44 +8,36 @@
 #include "format/json_scan.h"
 #include "format/json_write.h"
 #include "run/folder_read.h"
+#include "run/unlike.h"
 
-static void add_if_unlike(tg_slice key, tg_slice a, tg_slice b, tg_buf *out) {
-    const size_t most_shown = 80;
-    a = tg_json_find(a, key);
-    b = tg_json_find(b, key);
-    if (!a.len || !b.len || tg_slice_eq(a, b)) return;
-    tg_buf_printf(out, "%s%.*s %.*s against %.*s", out->len ? "; " : "", TG_SLICE_ARG(key),
-                  TG_SLICE_ARG(tg_slice_first(a, most_shown)), TG_SLICE_ARG(tg_slice_first(b, most_shown)));
+void tg_pooled_run_deinit(tg_pooled_run *run) {
+    free(run->path);
+    tg_manifest_deinit(&run->manifest);
 }
 
-void tg_describe_unlike_settings(const tg_manifest *a, const tg_manifest *b, tg_buf *out) {
-    static const char *const load[] = {"concurrency", "rate",          "stages",     "arrival",          "burstiness",
-                                       "speed",       "think_time_ms", "timeout_ms", "fresh_connections"};
-    for (size_t i = 0; i < TG_COUNT(load); i++)
-        add_if_unlike(tg_slice_of(load[i]), tg_manifest_member(a, "config"), tg_manifest_member(b, "config"), out);
-    tg_slice workload = tg_manifest_member(a, "workload");
-    tg_json json = tg_json_over(workload);
-    if (!tg_json_object(&json)) return;
-    for (tg_slice key; tg_json_member(&json, &key); tg_json_skip(&json))
-        add_if_unlike(key, workload, tg_manifest_member(b, "workload"), out);
-}
-
-static bool is_same_folder(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-static bool add_run(tg_run_pool *pool, const char *path, tg_error *err) {
-    for (size_t i = 0; i < pool->count; i++) {
-        if (!is_same_folder(pool->runs[i].path, path)) continue;
+static bool add_run(void *user, const char *path, tg_error *err) {
+    tg_run_pool *pool = user;
+    struct stat status = {0};
+    bool exists = stat(path, &status) == 0;
+    for (size_t i = 0; exists && i < pool->count; i++) {
+        if (pool->runs[i].device != status.st_dev || pool->runs[i].inode != status.st_ino) continue;
         tg_warnings_add(&pool->notes, "named_twice", "%s is named more than once and counts once", path);
         return true;
     }
+    pool->runs = tg_grow(pool->runs, &pool->capacity, pool->count + 1, sizeof *pool->runs);
     tg_pooled_run *run = &pool->runs[pool->count++];
-    *run = (tg_pooled_run){.path = path, .records = TG_UNKNOWN};
+    *run = (tg_pooled_run){.path = tg_strdup(path),
+                           .device = status.st_dev,
+                           .inode = status.st_ino,
+                           .records = TG_UNKNOWN,
+                           .plan = TG_UNKNOWN};
     tg_manifest_init(&run->manifest);
     return tg_folder_read_manifest(path, &run->manifest, err);
+}
+
+static bool add_folder(tg_run_pool *pool, const char *path, tg_error *err) {
+    int64_t shards = tg_folder_visit_shards(path, add_run, pool, err);
+    return shards ? shards > 0 : add_run(pool, path, err);
 }
 
 /* A refused attempt measured nothing, and would keep the others from being judged. */
@@ -54,7 +46,7 @@ static void drop_refused(tg_run_pool *pool) {
         tg_pooled_run *run = &pool->runs[i];
         if (run->manifest.state != TG_RUN_NOT_STARTED) continue;
         tg_warnings_add(&pool->warnings, "run_left_out", "%s never started, so it is left out.", run->path);
-        tg_manifest_deinit(&run->manifest);
+        tg_pooled_run_deinit(run);
         memmove(run, run + 1, (--pool->count - i) * sizeof *run);
     }
 }
@@ -110,13 +102,29 @@ static void put_shared(tg_writer *writer, const tg_run_pool *pool, tg_slice (*ob
 static tg_slice labels_of(const tg_manifest *manifest) { return tg_buf_slice(&manifest->labels); }
 static tg_slice config_of(const tg_manifest *manifest) { return tg_manifest_member(manifest, "config"); }
 
-static void describe(tg_run_pool *pool) {
+/* What the shards have in common stands for the run. */
+static void describe_shards(tg_run_pool *pool, tg_writer *description) {
+    static const char *const members[] = {"created", "command", "workload", "seed", "salt"};
+    const tg_manifest *first = &pool->runs[0].manifest;
+    tg_manifest *all = &pool->manifest;
+    all->shard = (tg_shard){TG_UNKNOWN, first->shard.count};
+    if ((int64_t)pool->count < all->shard.count) tg_buf_printf(&all->title, "%zu of ", pool->count);
+    tg_buf_printf(&all->title, "%lld shard%s: %.*s", (long long)all->shard.count, all->shard.count == 1 ? "" : "s",
+                  TG_SLICE_ARG(tg_buf_slice(&first->title)));
+    for (size_t i = 0; i < TG_COUNT(members); i++)
+        tg_put_raw(description, members[i], tg_manifest_member(first, members[i]));
+}
+
+static void name_runs(tg_run_pool *pool) {
     tg_manifest *all = &pool->manifest;
     tg_slice title = tg_buf_slice(&pool->runs[0].manifest.title);
     for (size_t i = 1; i < pool->count; i++)
         if (!tg_slice_eq(title, tg_buf_slice(&pool->runs[i].manifest.title))) title.len = 0;
     tg_buf_printf(&all->title, "%zu runs pooled%s%.*s", pool->count, title.len ? ": " : "", TG_SLICE_ARG(title));
+}
 
+static void describe(tg_run_pool *pool) {
+    tg_manifest *all = &pool->manifest;
     tg_writer writer = {.out = &all->labels};
     tg_put_object(&writer, NULL);
     put_shared(&writer, pool, labels_of);
@@ -126,13 +134,18 @@ static void describe(tg_run_pool *pool) {
     tg_put_object(&writer, "config");
     put_shared(&writer, pool, config_of);
     tg_put_object_end(&writer);
+    if (tg_run_pool_is_one_run(pool))
+        describe_shards(pool, &writer);
+    else
+        name_runs(pool);
 }
 
 static void warn_if_unlike(tg_run_pool *pool) {
     const tg_pooled_run *first = pool->runs;
     tg_buf unlike = {0};
     for (const tg_pooled_run *run = first + 1; run < first + pool->count && !unlike.len; run++) {
-        add_if_unlike(TG_LIT("model"), config_of(&first->manifest), config_of(&run->manifest), &unlike);
+        if (run->plan >= 0 && run->plan == first->plan) continue;
+        tg_describe_unlike_models(&first->manifest, &run->manifest, &unlike);
         tg_describe_unlike_settings(&first->manifest, &run->manifest, &unlike);
         if (unlike.len)
             tg_warnings_add(&pool->warnings, "mixed_runs",
@@ -144,12 +157,14 @@ static void warn_if_unlike(tg_run_pool *pool) {
 }
 
 bool tg_run_pool_open(tg_run_pool *pool, const char *const *paths, size_t count, tg_error *err) {
-    *pool = (tg_run_pool){.runs = tg_alloc(count, sizeof *pool->runs)};
+    *pool = (tg_run_pool){0};
     tg_manifest_init(&pool->manifest);
     for (size_t i = 0; i < count; i++)
-        if (!add_run(pool, paths[i], err)) return false;
+        if (!add_folder(pool, paths[i], err)) return false;
     drop_refused(pool);
-    if (pool->count == 1) return tg_folder_read_manifest(pool->runs[0].path, &pool->manifest, err);
+    tg_roster_call(pool);
+    if (pool->count == 1 && !pool->roster.plans)
+        return tg_folder_read_manifest(pool->runs[0].path, &pool->manifest, err);
     for (size_t i = 0; i < pool->count; i++) combine(&pool->manifest, &pool->runs[i].manifest, i == 0);
     describe(pool);
     warn_if_unlike(pool);
@@ -157,8 +172,9 @@ bool tg_run_pool_open(tg_run_pool *pool, const char *const *paths, size_t count,
 }
 
 void tg_run_pool_deinit(tg_run_pool *pool) {
-    for (size_t i = 0; i < pool->count; i++) tg_manifest_deinit(&pool->runs[i].manifest);
+    for (size_t i = 0; i < pool->count; i++) tg_pooled_run_deinit(&pool->runs[i]);
     free(pool->runs);
+    tg_roster_deinit(&pool->roster);
     tg_manifest_deinit(&pool->manifest);
     tg_warnings_deinit(&pool->warnings);
     tg_warnings_deinit(&pool->notes);
@@ -169,7 +185,12 @@ typedef struct {
     void *user;
     int64_t run_index, records_left, first_id, next_id;
     uint64_t fingerprint;
+    tg_period measured;
 } reading;
+
+static void widen(tg_period *all, tg_period more) {
+    *all = all->to_us ? (tg_period){tg_min(all->from_us, more.from_us), tg_max(all->to_us, more.to_us)} : more;
+}
 
 static void pass_on(void *user, const tg_record *stored) {
     reading *self = user;
@@ -179,6 +200,7 @@ static void pass_on(void *user, const tg_record *stored) {
     record.id = tg_min(self->first_id + stored->id, INT64_MAX / 2);
     self->next_id = tg_max(self->next_id, record.id + 1);
     self->fingerprint = tg_mix(self->fingerprint + (uint64_t)stored->start_us) + (uint64_t)stored->e2e_ns;
+    if (!stored->warmup && stored->start_us >= 0) widen(&self->measured, tg_period_of(stored));
     self->on_record(self->user, &record);
 }
 
@@ -202,13 +224,17 @@ static void take_stock(tg_run_pool *pool, tg_pooled_run *run, const tg_record_vi
 bool tg_run_pool_read(tg_run_pool *pool, void (*on_record)(void *user, const tg_record *record), void *user,
                       tg_error *err) {
     reading self = {.on_record = on_record, .user = user};
+    bool is_first_reading = pool->runs[0].records < 0;
     for (tg_pooled_run *run = pool->runs; run < pool->runs + pool->count; run++, self.run_index++) {
-        self.first_id = self.next_id;
+        if (run == pool->runs || run->plan < 0 || run->plan != run[-1].plan) self.first_id = self.next_id;
+        self.measured = (tg_period){0};
         self.records_left = run->records < 0 ? INT64_MAX : run->records;
         self.fingerprint = 0;
         tg_record_visit visit = {.on_record = pass_on, .user = &self};
         if (!tg_folder_read_records(run->path, &visit, err)) return false;
-        if (run->records < 0) take_stock(pool, run, &visit, self.fingerprint);
+        run->measured = self.measured;
+        if (is_first_reading) take_stock(pool, run, &visit, self.fingerprint);
     }
+    if (is_first_reading) tg_roster_conclude(pool);
     return true;
 }

@@ -12,10 +12,11 @@ const tg_percentile tg_percentiles[TG_PERCENTILE_COUNT] = {
 void tg_summary_init(tg_summary *summary, const tg_tally *tally, const tg_manifest *manifest) {
     *summary = (tg_summary){.tally = tally, .manifest = manifest};
     if (manifest->state == TG_RUN_NOT_STARTED) return;
-    summary->judgement_count = tally->gate_count;
+    /* A verdict on a part could be taken for one on the whole. */
+    summary->judgement_count = tg_is_one_shard(manifest) ? 0 : tally->gate_count;
     summary->judgements = tg_alloc(tally->gate_count, sizeof *summary->judgements);
     tg_test test = {.confidence = manifest->confidence, .anytime = manifest->until_decided};
-    for (size_t i = 0; i < tally->gate_count; i++)
+    for (size_t i = 0; i < summary->judgement_count; i++)
         summary->judgements[i] = tg_gate_judge(&tally->gates[i], test, manifest->state != TG_RUN_COMPLETE);
     tg_warnings_find(tally, manifest, &summary->warnings);
 }
@@ -86,7 +87,10 @@ void tg_summary_explain(const tg_summary *summary, size_t gate_index, tg_buf *ou
         return;
     }
     explain_evidence(gate, tg_tally_rule_value(summary->tally, gate), out);
-    tg_buf_printf(out, ".%s", doubts[judgement.doubt]);
+    bool lacks_shards = judgement.doubt == TG_DOUBT_CUT_SHORT && summary->manifest->state == TG_RUN_INCOMPLETE;
+    tg_buf_printf(out, ".%s",
+                  lacks_shards ? " It would pass, but the shards did not run the whole plan together."
+                               : doubts[judgement.doubt]);
     if (judgement.requests_needed >= 0)
         tg_buf_printf(out, " About %s requests would decide it.", tg_show_count(judgement.requests_needed).text);
     else if (judgement.doubt == TG_DOUBT_TOO_FEW)

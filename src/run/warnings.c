@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/units.h"
 
 static const int64_t p99 = TG_WHOLE / 100 * 99;
@@ -77,7 +78,7 @@ static void survivor_bias(const tg_tally *tally, const tg_manifest *manifest, tg
 
 static void few_samples(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
     int64_t rank = furthest_rank(tally), ok = tally->outcomes[TG_OK];
-    if (!ok || tg_enough_samples(ok, rank)) return;
+    if (!ok || tg_enough_samples(ok, rank) || tg_is_one_shard(manifest)) return;
     tg_buf_printf(message, "With %s ok requests, p%g is just the slowest one. It takes at least %s%s.",
                   tg_show_count(ok).text, as_percent(rank),
                   tg_show_count((2 * TG_WHOLE - rank - 1) / (TG_WHOLE - rank)).text,
@@ -115,7 +116,27 @@ static void cut_short(const tg_tally *tally, const tg_manifest *manifest, tg_buf
         how[manifest->state]);
 }
 
+static void one_shard(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
+    (void)tally;
+    if (!tg_is_one_shard(manifest)) return;
+    tg_buf_printf(message,
+                  "These are the figures of shard %lld/%lld alone, and no gate is judged on them. Once all have ended, "
+                  "run tailgate report on the folder that holds the shards.",
+                  (long long)manifest->shard.index, (long long)manifest->shard.count);
+}
+
+static void late_start(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
+    (void)tally;
+    if (manifest->late_ns <= 0) return;
+    tg_buf_printf(message,
+                  "The load began %s after --start-at, and all of it was put off by that much. Set --start-at far "
+                  "enough ahead for launching and the warm-up.",
+                  tg_show_ms(tg_ns_to_ms(manifest->late_ns)).text);
+}
+
 static const tg_warning_check checks[] = {
+    {"one_shard", one_shard},
+    {"late_start", late_start},
     {"cut_short", cut_short},
     {"client_saturated", client_saturated},
     {"concurrency_cap", concurrency_cap},

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/digest.h"
 #include "base/numbers.h"
 #include "base/random.h"
 #include "llm/tokens.h"
@@ -21,24 +22,13 @@ typedef struct {
 
 static void add_bytes(tg_buf *out, const void *bytes, size_t count) { tg_buf_add(out, (tg_slice){bytes, count}); }
 
-static uint64_t mix_in(uint64_t hash, tg_slice text) {
-    for (hash = tg_mix(hash + text.len + 1); text.len;) {
-        uint64_t word = 0;
-        tg_slice part = tg_slice_first(text, sizeof word);
-        memcpy(&word, part.ptr, part.len);
-        hash = tg_mix(hash ^ word);
-        text = tg_slice_after(text, part.len);
-    }
-    return hash;
-}
-
 static void add_piece(tg_dataset *dataset, piece_kind kind, tg_role role, tg_slice text) {
     piece head = {.length = text.len & 0xFFFFFFFFFFFFFFU, .kind = kind & 0xFU, .role = role & 0xFU};
     add_bytes(&dataset->draft.bytes, &head, sizeof head);
     tg_buf_add(&dataset->draft.bytes, text);
     /* A body is left out because the same prompt with another temperature hits a cache too. */
     if (!dataset->draft.turns && kind != TURN_END)
-        dataset->draft.fingerprint = mix_in(dataset->draft.fingerprint + role, text);
+        dataset->draft.fingerprint = tg_mix_text(dataset->draft.fingerprint + role, text);
 }
 
 void tg_dataset_add_message(tg_dataset *dataset, tg_role role, tg_slice text) {
@@ -114,7 +104,7 @@ static bool count_repeats(tg_dataset *dataset, tg_error *err) {
 
 void tg_dataset_add_session(tg_dataset *dataset, tg_slice body, int64_t line) {
     tg_dataset_add_message(dataset, TG_ROLE_USER, TG_LIT(""));
-    dataset->draft.fingerprint = mix_in(0, body);
+    dataset->draft.fingerprint = tg_mix_text(0, body);
     tg_dataset_end_turn(dataset, (tg_turn){.max_tokens = TG_UNKNOWN, .delay_ns = TG_UNKNOWN, .own_body = body});
     tg_dataset_end_sample(dataset, TG_LIT(""), line);
 }

@@ -8,6 +8,7 @@
 #include "format/rows.h"
 #include "llm/tokens.h"
 #include "run/folder_read.h"
+#include "run/pool.h"
 #include "workload/trace_store.h"
 #include "workload/trace_times.h"
 
@@ -222,12 +223,13 @@ static void take_record(void *user, const tg_record *record) {
     }
 }
 
-/* From the open file, or else from the folder. */
-static bool load_records(tg_trace *trace, const char *path, tg_text_file *file, tg_notes *notes, tg_error *err) {
+/* From the open file, or else from the pool. */
+static bool load_records(tg_trace *trace, const char *path, tg_text_file *file, tg_run_pool *pool, tg_notes *notes,
+                         tg_error *err) {
     record_reader from = {.trace = trace};
     tg_record_visit visit = {.on_record = take_record, .user = &from};
     trace->facts.format = "tailgate";
-    bool valid = file ? tg_read_records(file, &visit, err) : tg_folder_read_records(path, &visit, err);
+    bool valid = file ? tg_read_records(file, &visit, err) : tg_run_pool_read(pool, take_record, &from, err);
     tg_buf_deinit(&from.hash_ids);
     if (!valid) return false;
     trace->block_tokens = tokens_per_block(&from);
@@ -240,10 +242,11 @@ static bool load_records(tg_trace *trace, const char *path, tg_text_file *file, 
 }
 
 static bool load_folder(tg_trace *trace, const char *path, tg_notes *notes, tg_error *err) {
-    tg_manifest manifest;
-    tg_manifest_init(&manifest);
-    bool valid = tg_folder_read_manifest(path, &manifest, err) && load_records(trace, path, NULL, notes, err);
-    tg_manifest_deinit(&manifest);
+    tg_run_pool pool;
+    bool valid = tg_run_pool_open(&pool, &path, 1, err) && load_records(trace, path, NULL, &pool, notes, err);
+    for (size_t i = 0; i < pool.notes.count; i++) tg_notes_add(notes, "%s", pool.notes.items[i].message);
+    for (size_t i = 0; i < pool.warnings.count; i++) tg_notes_add(notes, "%s", pool.warnings.items[i].message);
+    tg_run_pool_deinit(&pool);
     return valid;
 }
 
@@ -253,7 +256,7 @@ static bool load_file(tg_trace *trace, tg_text_file *file, tg_notes *notes, tg_e
     tg_slice start;
     if (!tg_text_peek(file, 1 << 16, &start, err)) return false;
     bool holds_records = tg_json_find(start, TG_LIT("start_us")).len > 0;
-    if (!(holds_records ? load_records(trace, path, file, notes, err) : load_rows(trace, file, notes, err)))
+    if (!(holds_records ? load_records(trace, path, file, NULL, notes, err) : load_rows(trace, file, notes, err)))
         return false;
     tg_text_add_notes(file, notes);
     return true;

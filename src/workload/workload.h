@@ -68,6 +68,11 @@ tg_workload tg_workload_for_warmup(const tg_workload *workload);
 /* Made-up prompts of the workload's form and of this length. Their words are tg_scale_words of that. */
 tg_workload tg_workload_for_calibration(const tg_workload *workload, int64_t input_tokens);
 
+/* Mixes into `digest` what the workload takes from outside: its text, its images and its files' content, in order. */
+bool tg_workload_digest(const tg_workload *workload, uint64_t *digest, tg_error *err);
+/* Of 48 bits, which any JSON reader keeps. */
+static inline uint64_t tg_salt_from(uint64_t random) { return random >> 16; }
+
 /* The lengths of a workload's requests, as far as they can be known before it runs. */
 typedef struct {
     double mean_input, mean_output;
