@@ -143,7 +143,7 @@ TEST(a_run_is_replayed_in_the_order_of_starting) {
     assert_string_equal(rows_at(sample_path(".")), expected);
     assert_string_equal(facts.format, "tailgate");
     assert_contains(tg_buf_str(&noted), "warm-up requests, left out: 1");
-    assert_contains(tg_buf_str(&noted), "cut short");
+    assert_contains(tg_buf_str(&noted), "is incomplete and is left out");
     assert_contains(rows_in("{\"start_us\":1,\"outcome\":\"error\"}\n{\"start_us\":\n{}\n"), "t:2: ");
 }
 
