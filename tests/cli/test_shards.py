@@ -133,6 +133,14 @@ def test_a_broken_conversation_is_made_up_for_without_taking_another_shards(tail
     assert len(set(prompts(mock))) == len(prompts(mock)) == 20
 
 
+def test_a_shard_to_which_no_arrival_falls_has_done_its_part(tailgate, server):
+    run_shards(
+        tailgate, 3, *flags_for(server(), "--rate", 10, "--arrival", "constant", "--duration", "150ms", "--warmup", 0)
+    )
+    summary = tailgate("report", "run", "--json", expect=0).json
+    assert (summary["requests"]["total"], len(summary["shards"])) == (2, 3)
+
+
 def test_the_cost_cap_is_for_all_shards_together(tailgate, server):
     mock = server()
     run_shards(
