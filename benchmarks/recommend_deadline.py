@@ -1,14 +1,10 @@
 """Whether every recommendation arrives by its deadline, at 200 sessions at once, whatever the model does."""
 
-import argparse
 import json
 import random
-import sys
 import tempfile
 from pathlib import Path
 
-import machine
-import table
 from accuracy import BenchmarkError
 from gateway_cost import announcing
 from rig import Rig, pinned, run_to_end
@@ -81,22 +77,3 @@ def figures(rig: Rig, seed: int) -> list[Figure]:
                 Figure(load, "Replies past the deadline", sum(ms > DEADLINE_MS for ms in times), "", 0),
             ]
     return results
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parent.parent / "build" / "release")
-    parser.add_argument("--trials", type=int, default=3)
-    options = parser.parse_args()
-    try:
-        machine.raise_open_file_limit()
-        rig = Rig(options.build, *machine.separate_cores())
-        print(table.render([figures(rig, seed) for seed in range(options.trials)]))
-    except BenchmarkError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

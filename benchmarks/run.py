@@ -9,6 +9,7 @@ from pathlib import Path
 import gateway_cost
 import gateway_tail
 import machine
+import recommend_deadline
 import scenarios
 import table
 from accuracy import BenchmarkError
@@ -43,6 +44,7 @@ def measure(build: Path, effort: Effort) -> str:
             figures += scenarios.closed_loop(rig, streams, effort.waves, bare_reader_first=number % 2 == 0)
         figures += scenarios.open_loop(rig, effort.open_loop_s)
         figures += gateway_tail.hedging(rig, seed=number)
+        figures += recommend_deadline.figures(rig, seed=number)
         trials.append(figures + gateway_cost.figures(rig, effort.waves, nginx_first=number % 2 == 0))
     return (
         f"{table.render(trials)}\n\n{setting}\n"
