@@ -11,6 +11,7 @@
 #include "recommend/words.h"
 
 enum { MOST_CART_SEEDS = 16, MOST_QUERY_WORDS = 32, LONGEST_QUERY = 2048, POSTING_BUDGET = 20000 };
+enum { FETCH_AHEAD = 16 };     /* In a large catalogue, most of the time is spent waiting for memory. */
 enum { FEW_ITEMS = 1024 };     /* a filter that leaves no more has them all scored */
 enum { TRIES_PER_SIEVE = 32 }; /* trying one item in so many costs about as much as making the sieve */
 enum { LEAST_NOMINEES = 100, LEAST_HITS = 20, HISTORY_CONSIDERED = 256, INTENT_HISTORY = 3 };
@@ -138,10 +139,13 @@ size_t tg_shopper_seeds(const tg_shopper *shopper, tg_scored_item seeds[TG_MOST_
 
 static void spread_from_seeds(search *run) {
     tg_index_table table = run->index->tables[TG_NEIGHBOURS];
+    for (size_t seed = 0; seed < run->seed_count; seed++)
+        __builtin_prefetch(TG_ROW(tg_neighbour, table, run->seeds[seed].item));
     for (size_t seed = 0; seed < run->seed_count; seed++) {
         const tg_neighbour *neighbours = TG_ROW(tg_neighbour, table, run->seeds[seed].item);
         float weight = run->seeds[seed].score / UINT16_MAX;
         for (size_t i = 0, count = tg_row_length(table, run->seeds[seed].item); i < count; i++) {
+            if (i + FETCH_AHEAD < count) __builtin_prefetch(&run->memory->marks[neighbours[i + FETCH_AHEAD].item], 1);
             mark *found = touch(run->memory, neighbours[i].item);
             float part = weight * (float)neighbours[i].strength;
             found->affinity += part;
@@ -186,8 +190,10 @@ static void spread_from_words(search *run) {
     size_t budget = POSTING_BUDGET;
     for (const tg_scored_item *word = run->words; word < run->words + run->word_count; word++) {
         const tg_scored_item *postings = TG_ROW(tg_scored_item, table, word->item);
-        for (size_t i = 0, count = tg_row_length(table, word->item); i < count && budget; i++, budget--)
+        for (size_t i = 0, count = tg_row_length(table, word->item); i < count && budget; i++, budget--) {
+            if (i + FETCH_AHEAD < count) __builtin_prefetch(&run->memory->marks[postings[i + FETCH_AHEAD].item], 1);
             touch(run->memory, postings[i].item)->text += word_match(*word, postings[i]);
+        }
     }
 }
 
@@ -218,6 +224,7 @@ static void find_direction(search *run) {
         memcpy(sum, run->shopper->vector, dimensions * sizeof *sum);
     } else {
         memset(sum, 0, dimensions * sizeof *sum);
+        tg_vectors_prefetch(vectors, run->seeds, run->seed_count);
         for (size_t i = 0; i < run->seed_count; i++)
             tg_vectors_accumulate(vectors, run->seeds[i].item, run->seeds[i].score, sum);
     }
@@ -259,6 +266,7 @@ static float popularity_part(const search *run, uint32_t item) {
 }
 
 static float affinity_part(const search *run, uint32_t item) {
+    if (run->memory->marks[item].affinity == 0) return 0;
     float demand = sqrtf(sqrtf(TG_ROW(float, run->index->tables[TG_POPULARITY], 0)[item]));
     return run->memory->marks[item].affinity * (1 - demand_lift + demand_lift * demand);
 }
@@ -313,6 +321,8 @@ static void nominate_touched(search *run, size_t most) {
     tg_best best = new_ranking(memory, most);
     for (size_t i = 0; i < memory->touched_count; i++) {
         uint32_t item = memory->touched[i];
+        if (i + FETCH_AHEAD < memory->touched_count)
+            __builtin_prefetch(TG_ROW(float, run->index->tables[TG_POPULARITY], 0) + memory->touched[i + FETCH_AHEAD]);
         const mark *found = &memory->marks[item];
         tg_scored_item offered = {item,
                                   affinity_part(run, item) + asked_weight * found->text + popularity_part(run, item)};
@@ -360,6 +370,7 @@ static void nominate_from_catalogue(search *run, size_t most) {
 static tg_best rank_nominees(const search *run, size_t most) {
     tg_retriever *memory = run->memory;
     tg_best best = new_ranking(memory, most < memory->nominee_count ? most : memory->nominee_count);
+    if (run->direction) tg_vectors_prefetch(run->index->vectors, memory->nominees, memory->nominee_count);
     /* They are ranked by their place among the nominees, so that equal candidates keep the order they came in. */
     for (uint32_t i = 0; i < memory->nominee_count; i++)
         tg_best_offer(&best, (tg_scored_item){i, judge(run, memory->nominees[i].item).score});

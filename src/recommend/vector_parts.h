@@ -86,6 +86,10 @@ void tg_vector_rotate(float *vector, size_t width);
 float tg_vector_to_bytes(const float *vector, size_t width, int8_t *out);
 float tg_vector_to_words(const float *vector, size_t width, int16_t *out);
 
+static inline void tg_prefetch_bytes(const void *bytes, size_t count) {
+    for (size_t at = 0; at < count; at += 64) __builtin_prefetch((const char *)bytes + at);
+}
+
 /* The score to beat. */
 static inline float tg_best_bar(const tg_best *best) {
     return best->count == best->most ? best->items[0].score : -__builtin_inff();

@@ -35,16 +35,12 @@ typedef struct {
     int16_t *words;
     float byte_unit, byte_total, word_unit;
     queue to_refine, to_score;
-    size_t refused;
+    size_t allowed, refused;
 } search;
 
 static bool is_full(const queue *line) { return line->added - line->taken == QUEUE_SLOTS; }
 static void enqueue(queue *line, candidate next) { line->waiting[line->added++ % QUEUE_SLOTS] = next; }
 static candidate dequeue(queue *line) { return line->waiting[line->taken++ % QUEUE_SLOTS]; }
-
-static void prefetch(const void *bytes, size_t count) {
-    for (size_t at = 0; at < count; at += 64) __builtin_prefetch((const char *)bytes + at);
-}
 
 static float spread_of(const float *four) { return fabsf(four[0]) + fabsf(four[1]) + fabsf(four[2]) + fabsf(four[3]); }
 
@@ -77,7 +73,12 @@ static void score_next(search *self) {
     vectors->kernels->dot_bytes(self->words, vectors->bytes + next.slot * vectors->width, 1, vectors->width, &dot);
     tg_byte_scale scale = vectors->scale_of_slot[next.slot];
     float score = next.centre_dot + (scale.bias + (float)dot * self->word_unit * scale.unit);
-    tg_best_offer(&self->best, (tg_scored_item){next.item, score});
+    tg_scored_item scored = {next.item, score};
+    /* Last, since few get this far, and what a filter reads cannot be fetched ahead. */
+    if (!tg_best_wants(&self->best, scored)) return;
+    bool is_allowed = !self->allows || self->allows(self->user, next.item);
+    ++*(is_allowed ? &self->allowed : &self->refused);
+    if (is_allowed) tg_best_offer(&self->best, scored);
 }
 
 static void refine_next(search *self) {
@@ -89,11 +90,7 @@ static void refine_next(search *self) {
                      finer->second_factor * self->byte_unit * (2 * chosen - self->byte_total);
     next.item = finer->item;
     if (estimate < tg_best_bar(&self->best) || next.item >= vectors->head.rows) return;
-    if (self->allows && !self->allows(self->user, next.item)) {
-        self->refused++;
-        return;
-    }
-    prefetch(vectors->bytes + next.slot * vectors->width, vectors->width);
+    tg_prefetch_bytes(vectors->bytes + next.slot * vectors->width, vectors->width);
     __builtin_prefetch(vectors->scale_of_slot + next.slot);
     if (is_full(&self->to_score)) score_next(self);
     enqueue(&self->to_score, next);
@@ -117,7 +114,7 @@ static void read_list(search *self, size_t list, size_t next_list, float centre_
                                                 tg_best_bar(&self->best) - centre_dot, sums);
         for (; above; above &= above - 1) {
             size_t place = (size_t)__builtin_ctz(above), slot = block * TG_BLOCK_SLOTS + place;
-            prefetch(tg_vectors_second(vectors, slot), vectors->second_bytes);
+            tg_prefetch_bytes(tg_vectors_second(vectors, slot), vectors->second_bytes);
             if (is_full(&self->to_refine)) refine_next(self);
             enqueue(&self->to_refine, (candidate){.slot = (uint32_t)slot,
                                                   .centre_dot = centre_dot,
@@ -128,7 +125,7 @@ static void read_list(search *self, size_t list, size_t next_list, float centre_
 
 /* Where a filter lets one item in n through, the nearest of those lie further out: √n times the lists are read. */
 static bool has_read_enough(const search *self, size_t lists_read) {
-    size_t allowed = self->to_score.added;
+    size_t allowed = self->allowed;
     if (allowed < self->best.most) return false;
     double one_in = (double)(allowed + self->refused) / (double)allowed;
     return (double)lists_read + 0.5 >= self->vectors->head.probes * sqrt(one_in);

@@ -118,6 +118,15 @@ static stored_vector vector_of(const tg_vectors *vectors, uint32_t item) {
                            vectors->bytes + slot * vectors->width, vectors->scale_of_slot[slot]};
 }
 
+void tg_vectors_prefetch(const tg_vectors *vectors, const tg_scored_item *items, size_t count) {
+    for (size_t i = 0; vectors->head.lists && i < count; i++) {
+        size_t slot = vectors->slot_of_item[items[i].item];
+        if (slot / TG_BLOCK_SLOTS >= vectors->head.blocks) continue;
+        __builtin_prefetch(vectors->scale_of_slot + slot);
+        tg_prefetch_bytes(vectors->bytes + slot * vectors->width, vectors->width);
+    }
+}
+
 void tg_vectors_accumulate(const tg_vectors *vectors, uint32_t item, float weight, float *sum) {
     stored_vector stored = vector_of(vectors, item);
     for (size_t i = 0; stored.base && i < vectors->head.dimensions; i++)

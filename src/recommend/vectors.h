@@ -33,6 +33,8 @@ void tg_vectors_close(tg_vectors *vectors); /* takes NULL */
 size_t tg_vectors_dimensions(const tg_vectors *vectors);
 /* The share of the true 20 nearest that a search found when the index was built; 1 where search is exact. */
 double tg_vectors_recall(const tg_vectors *vectors);
+/* Starts to fetch these items' vectors from memory, side by side. */
+void tg_vectors_prefetch(const tg_vectors *vectors, const tg_scored_item *items, size_t count);
 /* Adds the item's unit vector, times the weight, to `sum`. */
 void tg_vectors_accumulate(const tg_vectors *vectors, uint32_t item, float weight, float *sum);
 /* The cosine, for a query of unit length. */

@@ -195,6 +195,6 @@ def test_an_experiment_is_drawn_with_a_mark_for_each_candidate(browser, tailgate
     file = write_experiment(tmp_path, serve(Http1Server(answer_by_skill)).url, grid={"model": [*models]}, price=price)
     tailgate("experiment", file, "--out", "out", expect=0)
     assert "Failures by category" in check(browser, tmp_path / "out/report.html", 1, width=width)
-    radii = browser.evaluate("""Chart.getChart(document.querySelector("canvas[role=img]")).getSortedVisibleDatasetMetas()
-        .flatMap(({ data }) => data.map(({ options }) => options.radius))""")
+    radii = browser.evaluate("""Chart.getChart(document.querySelector("canvas[role=img]"))
+        .getSortedVisibleDatasetMetas().flatMap(({ data }) => data.map(({ options }) => options.radius))""")
     assert [(radius / max(radii)) ** 2 for radius in sorted(radii)] == pytest.approx([0.2 / 3, 1 / 3, 1])
