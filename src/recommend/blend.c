@@ -50,6 +50,6 @@ void tg_blend(const tg_retrieved *found, size_t count, const tg_opinion *opinion
         with_score[lround(score)]++;
     }
     if (named) qsort(ranked, count, sizeof *ranked, best_first);
-    if (named && model_weight >= 0.5) lift(ranked, opinion->picks, k > 1);
+    if (named && !opinion->is_faint && model_weight >= 0.5) lift(ranked, opinion->picks, k > 1);
     deal_scores(with_score, ranked);
 }

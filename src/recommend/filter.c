@@ -78,10 +78,8 @@ typedef struct {
 
 static bool list_item(shortlist *list, uint32_t item) {
     if (list->count == list->most) return false;
-    if (list->bits)
-        list->bits[item / 64] |= (uint64_t)1 << item % 64;
-    else
-        list->items[list->count] = item;
+    if (list->bits) list->bits[item / 64] |= (uint64_t)1 << item % 64;
+    if (list->items) list->items[list->count] = item;
     list->count++;
     return true;
 }
@@ -94,10 +92,12 @@ static bool list_holders(const tg_index *index, uint32_t value, shortlist *list)
     return true;
 }
 
-/* Rounding to floats keeps the order, so it may add an item but loses none. */
+/* Rounding to floats keeps the order, so it may add an item but loses none that a float can tell from 0. The bound of
+ * "above 0" must not round to 0, or all that is out of stock would be listed. */
 static bool list_range(const tg_index *index, uint32_t key, double least, double most, shortlist *list) {
     const tg_scored_item *numbers = TG_ROW(tg_scored_item, index->tables[TG_NUMBERS], key);
     size_t count = tg_row_length(index->tables[TG_NUMBERS], key), at = 0;
+    if (least > 0) least = fmax(least, FLT_TRUE_MIN);
     for (size_t end = count; at < end;) {
         size_t middle = at + (end - at) / 2;
         if (numbers[middle].score > (float)most)

@@ -8,11 +8,13 @@
 
 /* Talk about the format may name the key before the real answer does. */
 enum { MOST_TRIES = 8 };
+/* A model that begins a sentence still gives a little to "I" and "A". */
+static const double faint_chance = 0.1;
 
 static void clear(tg_opinion *opinion) {
     opinion->count = 0;
     opinion->invented = opinion->repeated = 0;
-    opinion->list_ended = opinion->cut_short = false;
+    opinion->list_ended = opinion->cut_short = opinion->is_faint = false;
 }
 
 static tg_pick *find_pick(tg_opinion *opinion, size_t place) {
@@ -224,6 +226,9 @@ void tg_opinion_from_logprobs(tg_opinion *opinion, tg_slice body, size_t shown) 
     tg_json json = tg_json_over(likeliest);
     for (bool is_array = likeliest.len && tg_json_array(&json); is_array && tg_json_item(&json);)
         add_chance(opinion, tg_json_skip(&json), shown);
+    double chance = 0;
+    for (size_t i = 0; i < opinion->count; i++) chance += opinion->picks[i].score;
+    opinion->is_faint = opinion->count && chance < faint_chance;
     /* A server without logprobs still names the best one. */
     size_t said =
         tg_label_place(tg_unquoted(tg_json_find(tg_json_find(choice, TG_LIT("message")), TG_LIT("content"))), shown);

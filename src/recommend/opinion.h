@@ -15,6 +15,7 @@ typedef struct {
     int64_t invented, repeated; /* entries that were dropped */
     bool list_ended;            /* the ranking itself is whole, whatever became of the scores and reasons */
     bool cut_short;
+    bool is_faint; /* the model would far rather have said something that is no label */
 } tg_opinion;
 
 /* From an answer's text, which may be fenced, talkative or unfinished. The reasons borrow from it. */

@@ -307,6 +307,11 @@ TEST(a_list_is_full_distinct_ordered_and_repeatable_however_few_pass) {
                                           "{\"number\":-1}"};
     tg_random random = {7};
     tg_index *index = open_random_shop(&random);
+    tg_filter *clash = tg_filter_parse(index, TG_LIT("{\"stock\":{\"eq\":0,\"gt\":0}}"), &err);
+    uint64_t *sieve = tg_filter_sieve(clash);
+    for (uint32_t item = 0; item < MANY; item++) assert_false(tg_sieve_holds(sieve, item));
+    free(sieve);
+    tg_filter_free(clash);
     for (size_t round = 0; round < 108; round++) {
         uint32_t taken[60];
         bool is_out[MANY] = {0};

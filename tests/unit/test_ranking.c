@@ -135,6 +135,11 @@ TEST(an_even_blend_lifts_the_models_pick_and_keeps_retrievals_best) {
     opinion.count = 1;
     tg_blend(found, SHOWN, &opinion, 0.5, 1, ranked);
     assert_int_equal(ranked[0].found->item, 19);
+    opinion = read_with(tg_opinion_from_logprobs, TG_LIT("{\"choices\":[{\"logprobs\":{\"content\":[{\"top_logprobs\":"
+                                                         "[{\"token\":\"I\",\"logprob\":-6}]}]}}]}"));
+    tg_blend(found, SHOWN, &opinion, 0.5, 1, ranked);
+    assert_int_equal(opinion.count, 1);
+    assert_int_equal(ranked[0].found->item, 0);
 }
 
 TEST(a_small_letter_is_a_label_of_its_own_only_past_26) {
