@@ -5,6 +5,7 @@ set -euo pipefail
 umask 022
 
 binary=${1:?usage: install.sh BINARY|--remove PREFIX} prefix=${2:?usage: install.sh BINARY|--remove PREFIX}
+prefix=${prefix/#\~\//$HOME/} # Only bash expands it in PREFIX=~/.local.
 source=$(dirname "$0")/..
 manual=$prefix/share/doc/tailgate
 # By the flag of `tailgate help` that prints each.
@@ -27,7 +28,8 @@ fi
 install -m 755 "$binary" "$prefix/bin/tailgate"
 strip --remove-section=.comment "$prefix/bin/tailgate"
 for form in "${!printed[@]}"; do
-    "$binary" help "--$form" | install -D -m 644 /dev/stdin "${printed[$form]}"
+    mkdir -p "$(dirname "${printed[$form]}")"
+    "$binary" help "--$form" >"${printed[$form]}"
 done
 
 rm -rf "$manual" # A page that this version lacks must not stay behind.

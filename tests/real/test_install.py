@@ -90,12 +90,18 @@ def test_the_tarball_runs_where_it_is_unpacked(packages, clone, tmp_path):
     check_installation(tmp_path, clone, tmp_path)
 
 
-def test_the_deb_runs_and_depends_on_each_library_that_it_links(deb, clone, tmp_path):
+def test_the_deb_runs_where_it_is_unpacked(deb, clone, tmp_path):
     output_of("dpkg-deb", "--extract", deb, tmp_path)
     check_installation(tmp_path / "usr", clone, tmp_path)
+
+
+def test_the_deb_depends_on_the_libraries_that_it_links(deb, tmp_path):
+    output_of("dpkg-deb", "--extract", deb, tmp_path)
     depends = {entry.split()[0] for entry in output_of("dpkg-deb", "--field", deb, "Depends").split(",")}
     linked = re.findall(r"NEEDED.*\[(.*)\]", output_of("readelf", "--dynamic", tmp_path / "usr/bin/tailgate"))
-    assert depends == {output_of("dpkg-query", "--search", f"*/{library}").split(":")[0] for library in linked}
+    owners = [set(re.findall(r"(?m)^[^:]+", output_of("dpkg-query", "--search", f"*/{name}"))) for name in linked]
+    assert all(depends & names for names in owners)
+    assert depends <= set().union(*owners)
     assert output_of("dpkg-deb", "--field", deb, "Suggests") == "libpq5\n"
 
 
