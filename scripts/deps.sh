@@ -24,6 +24,7 @@ build    libjs-chart.js?            test -e /usr/share/javascript/chart.js/chart
 test     libcmocka-dev              pkg-config cmocka
 test     python3-venv               python3 -c "import ensurepip"
 test     openssl                    command -v openssl
+test     curl                       command -v curl
 test     clang-format-14?           command -v clang-format-14
 test     clang-tidy-14?             command -v clang-tidy-14
 bench    nginx-light                command -v nginx || test -x /usr/sbin/nginx

@@ -26,7 +26,8 @@ def port_of(gateway):
 )
 def test_the_workflow_gates_on_p99(binary, tmp_path, rule, requests, code, verdict):
     workflow = yaml.safe_load((DEPLOY / "latency-gate.yml").read_text())
-    path = f"{binary.parent}:{os.environ['PATH']}"
+    (tmp_path / "tailgate").symlink_to(binary)
+    path = f"{tmp_path}:{os.environ['PATH']}"
     with closing(Runner(workflow, tmp_path, PATH=path, PORT=free_port(), RULE=rule, REQUESTS=requests)) as runner:
         results = [runner.run(step) for step in runner.steps if step != "Install Tailgate"]
     assert [result.code for result in results] == [0, code, 0], "\n".join(map(str, results))

@@ -56,7 +56,7 @@ def offers(request, tailgate):
     (folder / "runs").mkdir()
     for name in ("script", "functions/_tailgate", "rules.json", "grid.yaml"):
         (folder / name).write_text(script)
-    path = f"{tailgate.binary.parent}:{os.environ['PATH']}"
+    path = os.environ["PATH"]
     options = {"cwd": folder, "env": {"PATH": path, "HOME": str(folder / "functions"), "TERM": "dumb", "SHOP_KEY": "k"}}
 
     def complete(typed):

@@ -44,7 +44,7 @@ def commands(block: Block) -> Iterator[str]:
     assignments = ""
     for text in re.sub(r"\\\n\s*", "", block.text).splitlines():
         line = re.sub(r"\s+# .*|\s*&$", "", text).strip().removeprefix("$ ")
-        if re.fullmatch(rf"(?:export )?(?:{ASSIGNMENT} ?)+", line):
+        if re.match(r"(?:export )?\w+=", line) and " tailgate " not in line:
             assignments += line + "\n"
         elif found := re.fullmatch(rf"(?:mpirun .*? |srun .*?)?((?:{ASSIGNMENT} )*tailgate [a-z-].*)", line):
             yield assignments + found[1].removesuffix(" &")

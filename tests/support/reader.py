@@ -26,7 +26,7 @@ CAPS = {r"--requests \S+": "--requests 20", r"--duration \S+": "--requests 20", 
 STAND_INS = {
     r"--cold-start '[^']*'": "--cold-start true",
     r"postgres(?:ql)?://\S+": f"postgresql://{NOWHERE}/shop",
-    r" --start-at (?:\"[^\"]*\"|\$\(\(.*?\)\)|\S+)": "",
+    r" --start-at (?:\"[^\"]*\"|\$\(\(.*?\)\)|\S+)": " --start-at $(date +%s)",
 }
 
 
