@@ -52,6 +52,10 @@ if(TG_TESTS)
   add_subdirectory(tests/unit)
 endif()
 
+if(TG_TESTS OR TG_SANITIZE MATCHES "fuzzer")
+  add_subdirectory(tests/fuzz)
+endif()
+
 if(TG_BENCHMARKS)
   add_subdirectory(benchmarks)
 endif()

@@ -19,7 +19,7 @@ PUT_SCORES = @cat $(1); sed -i -e '/^<!-- scores -->/r $(1)' -e '/^<!-- scores -
 
 # Each step is parallel inside, and they share build folders.
 .NOTPARALLEL:
-.PHONY: all install uninstall package sanitized demo \
+.PHONY: all install uninstall package sanitized demo fuzzer fuzz test-fuzz \
         benchmark benchmark-diagnosis benchmark-experiments benchmark-vectors benchmark-tools \
         clean deps deps-build test test-scripts test-release test-sanitized test-real lint lint-c lint-python lint-includes format
 
@@ -100,6 +100,17 @@ test-sanitized: sanitized
 	@$(NINJA) -C build/sanitized
 	cd build/sanitized && $(CTEST)
 	TAILGATE_BIN=build/sanitized/tailgate $(BLACK_BOX)
+
+fuzzer: deps-build
+	@scripts/deps.sh fuzz
+	@CC=clang $(CONFIGURE) -B build/fuzz -DTG_WERROR=OFF -DTG_SANITIZE=address,undefined,fuzzer-no-link
+	@$(NINJA) -C build/fuzz fuzz
+
+test-fuzz: fuzzer
+	scripts/fuzz.sh build/fuzz/tests/fuzz/fuzz short $(TARGET)
+
+fuzz: fuzzer
+	scripts/fuzz.sh build/fuzz/tests/fuzz/fuzz $(or $(SECONDS),600) $(TARGET)
 
 test-real: all sanitized
 	@scripts/program.sh llama-server >/dev/null

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the system packages that one job needs and this machine lacks. Usage: deps.sh build|package|test|real|bench
+# Installs the system packages that one job needs and this machine lacks. Usage: deps.sh build|package|test|fuzz|real|bench
 set -euo pipefail
 
 # Job, Debian package, and a command that succeeds where it is present, however it was installed.
@@ -28,6 +28,9 @@ test     curl                       command -v curl
 test     clang-format-14?           command -v clang-format-14
 test     clang-tidy-14?             command -v clang-tidy-14
 bench    nginx-light                command -v nginx || test -x /usr/sbin/nginx
+fuzz     clang                      command -v clang
+fuzz     libclang-rt-dev?           ls "$(clang -print-runtime-dir)"/libclang_rt.fuzzer*
+fuzz     llvm                       command -v llvm-symbolizer
 real     nginx-light                command -v nginx || test -x /usr/sbin/nginx
 real     prometheus                 command -v prometheus && command -v promtool
 real     prometheus-alertmanager    command -v prometheus-alertmanager
@@ -70,7 +73,7 @@ choose() {
     [[ $1 == *\? ]] || fail "this system offers none of: ${1//|/, }" "on Ubuntu, enable the universe repository"
 }
 
-wanted=${1:?usage: deps.sh build|package|test|real|bench}
+wanted=${1:?usage: deps.sh build|package|test|fuzz|real|bench}
 missing=()
 while read -r job entry probe; do
     if [[ $job != "$wanted" ]] || eval "$probe" </dev/null >/dev/null 2>&1; then continue; fi

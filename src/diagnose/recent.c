@@ -121,7 +121,8 @@ static size_t confirm_queue(tg_sketches *calls, const tg_rule *rule, tg_finding 
         calls->items[i].slot_wait_ms = 0;
         calls->items[i].jumped_queue = false;
     }
-    return find_top(&(tg_call_sample){.calls = {calls->items + onset, calls->count - onset}}, rule, top);
+    return find_top(&(tg_call_sample){.calls = {.items = calls->items + onset, .count = calls->count - onset}}, rule,
+                    top);
 }
 
 static bool may_be_queue(const tg_finding *top, const tg_rule *rule) {
