@@ -25,9 +25,16 @@ static bool may_be_its_own(const tg_task_job *job) {
     return failed_in_retrieval(job) || (job->paid.callee->server->has_answered && !is_unreachable(job->record));
 }
 
-/* Whether every other request for that model would get the same answer. */
-static bool is_refusal(const tg_record *record) {
-    return record->status / 100 == 3 || (record->status >= 401 && record->status <= 405) || record->status == 407;
+/* A model that the server does not have scores zero like any that fails. But the user has just typed a clone's name,
+ * and a baseline of zeros would be no measure for the others. */
+static bool is_refused(const tg_task_job *job) {
+    const tg_result *result = &job->paid.runner->result;
+    const tg_candidate *candidate = &result->candidates[job->candidate];
+    int64_t status = job->record->status;
+    if (status == 401 || status == 402) return true;
+    bool would_recur = status / 100 == 3 || (status >= 403 && status <= 405) || status == 407;
+    bool is_the_measure = !job->candidate && tg_contest_needs_baseline(result->ledger->contest);
+    return would_recur && !candidate->was_served && (candidate->lineage == TG_FROM_CLONE || is_the_measure);
 }
 
 static void write_zero(tg_task_job *job) {
@@ -73,9 +80,7 @@ static void refuse_candidate(tg_task_job *job) {
 void tg_doubts_weigh(tg_task_job *job) {
     tg_runner *runner = job->paid.runner;
     const tg_record *record = job->record;
-    bool is_refused = record->status == 401 || record->status == 402 ||
-                      (is_refusal(record) && !runner->result.candidates[job->candidate].was_served);
-    if (!is_refused && may_be_its_own(job) && !failed_in_retrieval(job) && !is_turned_away(record)) {
+    if (!is_refused(job) && may_be_its_own(job) && !failed_in_retrieval(job) && !is_turned_away(record)) {
         write_zero(job);
         tg_task_job_end(job);
         return;
@@ -84,7 +89,7 @@ void tg_doubts_weigh(tg_task_job *job) {
         tg_call_event(&job->paid, TG_FOR_VOID, record);
         tg_event_end(runner);
     }
-    if (is_refused) {
+    if (is_refused(job)) {
         refuse_candidate(job);
         return;
     }

@@ -73,6 +73,7 @@ void tg_experiment_close(tg_experiment *experiment) {
     tg_servers_free(runner);
     for (size_t i = 0; i < runner->entry_count; i++) tg_entry_deinit(&runner->entries[i]);
     free(runner->entries);
+    free(runner->keeps_verdict);
     tg_buf_deinit(&runner->retrieved);
     tg_buf_deinit(&runner->lines);
     tg_buf_deinit(&runner->about);
@@ -124,6 +125,8 @@ static bool open_folder(tg_runner *runner, tg_error *err) {
 }
 
 static void run_parts(tg_runner *runner) {
+    tg_calibrate_judges(runner);
+    if (!tg_runner_goes_on(runner)) return;
     tg_announce(runner, TG_FROM_GRID);
     do {
         tg_run_quality(runner);
@@ -141,11 +144,7 @@ bool tg_experiment_run(tg_experiment *experiment, tg_error *err) {
                (runner->began_at_ns + runner->wall_offset_ns) / TG_US);
     tg_event_end(runner);
     tg_tear_down(runner);
-    tg_calibrate_judges(runner);
-    if (runner->order.rescored)
-        tg_run_rescoring(runner);
-    else if (tg_runner_goes_on(runner))
-        run_parts(runner);
+    (runner->order.rescored ? tg_run_rescoring : run_parts)(runner);
     tg_runner_halt(runner, TG_ENDED_COMPLETE);
     tg_tear_down(runner);
     tg_servers_disconnect(runner);

@@ -116,6 +116,12 @@ void tg_freeze(const tg_spec *spec, const tg_tasks *tasks, tg_buf *out) {
     tg_buf_deinit(&content);
 }
 
+static tg_slice hash_at(tg_slice about, const char *key) { return tg_json_at(tg_json_at(about, "sha256"), key); }
+
+bool tg_freeze_is_same(tg_slice then, tg_slice now, const char *key) {
+    return tg_slice_eq(hash_at(then, key), hash_at(now, key));
+}
+
 static bool fail_changed(const tg_spec *spec, const char *key, weight why, tg_error *err) {
     tg_error_set(
         err, TG_ERR_USAGE,
@@ -131,9 +137,9 @@ bool tg_freeze_check(const tg_spec *spec, tg_slice then, tg_slice now, bool for_
     /* From the last, since another seed also gives the dataset another hash. */
     for (size_t i = TG_COUNT(frozen); i-- > 0;) {
         const char *key = frozen[i].key;
-        tg_slice old = tg_json_at(tg_json_at(then, "sha256"), key), new = tg_json_at(tg_json_at(now, "sha256"), key);
-        if (tg_slice_eq(old, new) || (for_rescoring && frozen[i].weight == DECIDES_VERDICTS)) continue;
-        bool is_new_or_gone = !old.len != !new.len &&strcmp(key, "timeout") != 0 && strcmp(key, "price") != 0;
+        if (tg_freeze_is_same(then, now, key) || (for_rescoring && frozen[i].weight == DECIDES_VERDICTS)) continue;
+        bool is_new_or_gone = !hash_at(then, key).len != !hash_at(now, key).len && strcmp(key, "timeout") != 0 &&
+                              strcmp(key, "price") != 0;
         if (frozen[i].weight != WATCHED || is_new_or_gone) return fail_changed(spec, key, frozen[i].weight, err);
         tg_notes_add(notes, "%s has changed since the last run, whose results still count", key);
     }

@@ -5,21 +5,11 @@
 #include "base/secret.h"
 #include "experiment/prompt.h"
 #include "experiment/runner.h"
-#include "format/fields.h"
 #include "format/json_members.h"
 #include "llm/reply.h"
 
-static tg_runner *runner_of(const tg_task_job *job) { return job->paid.runner; }
-static const tg_entry *entry_of(const tg_task_job *job) { return &runner_of(job)->entries[job->candidate]; }
-static tg_slice task_of(const tg_task_job *job) {
-    return tg_slice_of(runner_of(job)->result.tasks.items[job->task].json);
-}
-static tg_cell *cell_of(const tg_task_job *job) {
-    return &runner_of(job)->result.candidates[job->candidate].cells[job->task];
-}
-
 void tg_task_job_end(tg_task_job *job) {
-    tg_runner_work_done(runner_of(job));
+    tg_runner_work_done(tg_job_runner(job));
     tg_link_remove(&job->link);
     if (job->record) tg_record_free(job->record);
     free(job);
@@ -29,7 +19,7 @@ void tg_task_job_end(tg_task_job *job) {
 static void end_as_void(tg_task_job *job) {
     if (job->record && !isnan(job->paid.reserved)) {
         tg_call_event(&job->paid, TG_FOR_VOID, job->record);
-        tg_event_end(runner_of(job));
+        tg_event_end(tg_job_runner(job));
     }
     tg_task_job_end(job);
 }
@@ -41,61 +31,20 @@ void tg_task_jobs_abandon(tg_runner *runner) {
     }
 }
 
-void tg_add_step_question(const tg_entry *entry, tg_slice task, const tg_slice *reply, tg_buf *out) {
-    tg_writer writer = {.out = out};
-    tg_put_object(&writer, NULL);
-    tg_put_raw(&writer, "task", task);
-    tg_put_raw(&writer, "variables", tg_buf_slice(&entry->variables));
-    tg_put_raw(&writer, "config", tg_buf_slice(&entry->config));
-    if (reply) tg_put_slice(&writer, "reply", *reply);
-    tg_put_object_end(&writer);
-}
-
-bool tg_read_retrieval(const tg_child_answer *answer, tg_error *err) {
-    if (answer->problem) {
-        *err = *answer->problem;
-        return false;
-    }
-    if (answer->json.ptr[0] != '{')
-        return tg_fail(err, TG_ERR_RUN, "answer as in {\"context\": \"...\"}",
-                       "the retrieve command answered %s, which is no object", tg_excerpt_of(answer->json).text);
-    char *objection = tg_json_text_at(answer->json, "error");
-    bool is_fine = !*objection || tg_fail(err, TG_ERR_RUN, NULL, "the retrieve command said: %s", objection);
-    free(objection);
-    return is_fine;
-}
-
-bool tg_read_check(const tg_child_answer *answer, tg_buf *objection, tg_error *err) {
-    if (answer->problem) {
-        *err = *answer->problem;
-        return false;
-    }
-    tg_slice verdict = answer->json.ptr[0] == '{' ? tg_json_at(answer->json, "ok") : answer->json;
-    tg_slice reason = tg_json_at(answer->json, "reason");
-    if (tg_slice_eq(verdict, TG_LIT("false")))
-        tg_json_add_text(reason.len > 2 ? reason : TG_LIT("the check failed"), objection);
-    return objection->len || tg_slice_eq(verdict, TG_LIT("true")) ||
-           tg_fail(err, TG_ERR_RUN, "answer {\"ok\": true}, or {\"ok\": false, \"reason\": \"...\"}",
-                   "the check command answered %s, which has no \"ok\"", tg_excerpt_of(answer->json).text);
-}
-
 static void ask(tg_task_job *job, tg_child *command, const tg_slice *reply, tg_child_cb *on_answer) {
-    tg_buf line = {0};
-    tg_add_step_question(entry_of(job), task_of(job), reply, &line);
-    tg_child_ask(command, tg_buf_slice(&line), on_answer, job);
-    tg_buf_deinit(&line);
+    tg_ask_command(command, tg_job_entry(job), tg_job_task(job), reply, on_answer, job);
 }
 
 static void end_in_trial(tg_task_job *job) {
     tg_put_int(tg_call_event(&job->paid, TG_FOR_LOAD, job->record), "concurrency", job->trial->concurrency);
-    if (tg_event_end(runner_of(job))) job->trial->take(job->trial, job->record, job->waited_ns);
+    if (tg_event_end(tg_job_runner(job))) job->trial->take(job->trial, job->record, job->waited_ns);
     tg_task_job_end(job);
 }
 
 static void go_on(tg_task_job *job);
 
 static void write_check(tg_task_job *job, const tg_child_answer *answer, int64_t took_ns, tg_slice objection) {
-    tg_runner *runner = runner_of(job);
+    tg_runner *runner = tg_job_runner(job);
     tg_writer *writer = tg_event_begin(runner, TG_EVENT_CHECK, job->paid.candidate);
     tg_put_int(writer, "task", (int64_t)job->task);
     tg_put_ms(writer, "took_ms", took_ns);
@@ -122,7 +71,7 @@ static void on_checked(void *user, const tg_child_answer *answer) {
     int64_t took_ns = tg_whole_us(answer->waited_ns + answer->took_ns);
     job->waited_ns += answer->waited_ns;
     if (!is_valid) {
-        tg_runner_fail(runner_of(job), &problem);
+        tg_runner_fail(tg_job_runner(job), &problem);
         end_as_void(job);
     } else if (job->trial) {
         tg_record_add_check(job->record, took_ns, tg_slice_of(safe));
@@ -133,19 +82,19 @@ static void on_checked(void *user, const tg_child_answer *answer) {
 }
 
 static void label(const tg_task_job *job, tg_record *record) {
-    const tg_tasks *tasks = &runner_of(job)->result.tasks;
+    const tg_tasks *tasks = &tg_job_runner(job)->result.tasks;
     const char *category = tasks->categories.items[tasks->items[job->task].category];
     record->id = job->id;
     record->repeated_prompt = job->trial;
     tg_writer writer = {.out = &record->labels};
     tg_put_object(&writer, NULL);
-    tg_put_slice(&writer, "candidate", tg_buf_slice(&entry_of(job)->name));
+    tg_put_slice(&writer, "candidate", tg_buf_slice(&tg_job_entry(job)->name));
     if (*category) tg_put_text(&writer, "category", category);
     tg_put_object_end(&writer);
 }
 
 static void put_retrieval_first(const tg_task_job *job, tg_record *record) {
-    if (job->retrieve_ns < 0 && !runner_of(job)->check) return;
+    if (job->retrieve_ns < 0 && !tg_job_runner(job)->check) return;
     record->step_ns[TG_INFER] = record->e2e_ns;
     if (job->retrieve_ns < 0) return;
     record->step_ns[TG_RETRIEVE] = job->retrieve_ns;
@@ -156,7 +105,7 @@ static void put_retrieval_first(const tg_task_job *job, tg_record *record) {
 }
 
 static void take_in_trial(tg_task_job *job) {
-    tg_runner *runner = runner_of(job);
+    tg_runner *runner = tg_job_runner(job);
     tg_record *record = job->record;
     if (record->status == 401 || record->status == 402) {
         tg_doubts_weigh(job);
@@ -169,7 +118,7 @@ static void take_in_trial(tg_task_job *job) {
 }
 
 static void take_record(tg_task_job *job, tg_record *record) {
-    tg_runner *runner = runner_of(job);
+    tg_runner *runner = tg_job_runner(job);
     label(job, job->record = record);
     if (job->trial) {
         take_in_trial(job);
@@ -202,9 +151,9 @@ static void fail_retrieval(tg_task_job *job, const char *why) {
     record->outcome = TG_ERROR;
     record->error = TG_FAULT_INVALID;
     record->closed_loop = true;
-    record->streamed = runner_of(job)->spec.stream;
+    record->streamed = tg_job_runner(job)->spec.stream;
     record->e2e_ns = record->step_ns[TG_RETRIEVE] = tg_max(job->retrieve_ns, 0);
-    record->start_us = (tg_now_ns() - record->e2e_ns + runner_of(job)->wall_offset_ns) / TG_US;
+    record->start_us = (tg_now_ns() - record->e2e_ns + tg_job_runner(job)->wall_offset_ns) / TG_US;
     char safe[600];
     tg_safe_copy(tg_slice_of(why), safe, sizeof safe);
     tg_buf_add_str(&record->error_message, safe);
@@ -238,10 +187,10 @@ void tg_filled_deinit(tg_filled *filled) {
 }
 
 static void call_model(tg_task_job *job, tg_slice retrieved) {
-    tg_runner *runner = runner_of(job);
+    tg_runner *runner = tg_job_runner(job);
     tg_filled filled;
     tg_error problem;
-    if (tg_entry_fill(&runner->spec, entry_of(job), task_of(job), retrieved, &filled, &problem)) {
+    if (tg_entry_fill(&runner->spec, tg_job_entry(job), tg_job_task(job), retrieved, &filled, &problem)) {
         if (runner->retrieve) tg_doubts_clear(runner, NULL);
         tg_paid_call_start(&job->paid, &filled.request);
     } else {
@@ -256,7 +205,7 @@ static void on_retrieved(void *user, const tg_child_answer *answer) {
     tg_error problem;
     job->retrieve_ns = tg_whole_us(answer->waited_ns + answer->took_ns);
     job->waited_ns = answer->waited_ns;
-    if (!tg_runner_goes_on(runner_of(job)))
+    if (!tg_runner_goes_on(tg_job_runner(job)))
         tg_task_job_end(job);
     else if (tg_read_retrieval(answer, &problem))
         call_model(job, answer->json);
@@ -265,10 +214,10 @@ static void on_retrieved(void *user, const tg_child_answer *answer) {
 }
 
 static void go_on(tg_task_job *job) {
-    const tg_cell *cell = cell_of(job);
+    const tg_cell *cell = tg_job_cell(job);
     if (cell->stage == TG_CELL_REPLIED) {
         tg_slice reply = tg_buf_slice(&cell->so_far->reply);
-        ask(job, runner_of(job)->check, &reply, on_checked);
+        ask(job, tg_job_runner(job)->check, &reply, on_checked);
     } else if (cell->stage == TG_CELL_CHECKED) {
         tg_mark(job);
     } else {
@@ -287,7 +236,7 @@ void tg_task_job_start(tg_runner *runner, size_t candidate, size_t task, tg_tria
         .retrieve_ns = TG_UNKNOWN};
     tg_list_push_back(&runner->jobs, &job->link);
     runner->busy++;
-    if (!trial && cell_of(job)->stage != TG_CELL_OPEN)
+    if (!trial && tg_job_cell(job)->stage != TG_CELL_OPEN)
         go_on(job);
     else if (runner->retrieve)
         ask(job, runner->retrieve, NULL, on_retrieved);

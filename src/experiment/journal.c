@@ -109,6 +109,10 @@ static void close_record(tg_result *result, tg_candidate *candidate, tg_cell *ce
     tg_outcome_so_far *outcome = cell->so_far;
     tg_record *record = outcome->record;
     add_timing(&candidate->contended, record);
+    if (record->cost >= 0) {
+        tg_histogram_add(&candidate->task_costs, record->cost);
+        tg_batches_add(&candidate->task_costs_over_time, record->id, 1, record->cost);
+    }
     outcome->was_in_time = tg_tally_finds_good(&candidate->contended.tally, record);
     outcome->miss = miss_of(record);
     if (record->status >= 300) tg_buf_printf(&outcome->problem, "HTTP %d: ", (int)record->status);
@@ -208,6 +212,7 @@ static void settle(tg_result *result, tg_slice line, const tg_record *record) {
     ledger->is_priced = true;
     ledger->has_estimates |= record->cost_estimated;
     ledger->spent += record->cost;
+    if (record->cost_estimated && record->outcome != TG_OK) ledger->unseen += fmax(reserved - record->cost, 0);
     ledger->overrun += fmax(record->cost - reserved, 0);
     tg_candidate *candidate = candidate_of(result, line);
     if (candidate) candidate->cost = fmax(candidate->cost, 0) + record->cost;

@@ -50,6 +50,7 @@ typedef struct tg_ledger {
     double spent, reserved;
     int64_t reservations, lost; /* calls that are under way, and that were when a run was killed */
     bool is_priced, has_unpriced, has_estimates;
+    double unseen;  /* what calls that broke off may have cost beyond their estimates */
     double overrun; /* what calls have cost beyond their reservations, which later ones then reserve too */
     int64_t set_up; /* the candidate whose teardown is still to come, or TG_UNKNOWN */
     tg_label_verdict *verdicts;

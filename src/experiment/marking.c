@@ -7,18 +7,12 @@
 
 enum { MOST_ATTEMPTS = 3 };
 
-static tg_runner *runner_of(const tg_task_job *job) { return job->paid.runner; }
-static tg_slice task_of(const tg_task_job *job) {
-    return tg_slice_of(runner_of(job)->result.tasks.items[job->task].json);
-}
-static const tg_scorer *scorer_of(const tg_task_job *job) { return &runner_of(job)->spec.scoring.items[job->scorer]; }
-
-static tg_outcome_so_far *outcome_of(const tg_task_job *job) {
-    return runner_of(job)->result.candidates[job->candidate].cells[job->task].so_far;
+static const tg_scorer *scorer_of(const tg_task_job *job) {
+    return &tg_job_runner(job)->spec.scoring.items[job->scorer];
 }
 
 static void give_up(tg_task_job *job, tg_error *problem) {
-    tg_runner *runner = runner_of(job);
+    tg_runner *runner = tg_job_runner(job);
     problem->kind = TG_ERR_RUN;
     tg_error_locate(problem, "scoring line %zu of %s/" TG_TASKS_FILE, job->task + 1, runner->store.path);
     tg_error_advise(problem,
@@ -34,21 +28,12 @@ static void on_command_score(void *user, const tg_child_answer *answer) {
     tg_error problem = answer->problem ? *answer->problem : (tg_error){0};
     double score;
     if (!answer->problem && tg_command_score(scorer_of(job), answer->json, &score, &problem)) {
-        outcome_of(job)->scores[job->scorer] = score;
+        tg_job_cell(job)->so_far->scores[job->scorer] = score;
     } else if (!answer->problem || ++job->attempts > 1) {
         give_up(job, &problem);
         return;
     }
     tg_mark(job);
-}
-
-static void ask_command(tg_task_job *job) {
-    tg_runner *runner = runner_of(job);
-    tg_buf line = {0};
-    tg_command_question(task_of(job), tg_buf_slice(&outcome_of(job)->reply),
-                        tg_slice_of(runner->result.candidates[job->candidate].config), &line);
-    tg_child_ask(runner->scorers[job->scorer].command, tg_buf_slice(&line), on_command_score, job);
-    tg_buf_deinit(&line);
 }
 
 void tg_judge_fill(const tg_scorer *judge, tg_slice task, tg_slice reply, tg_filled *filled) {
@@ -102,9 +87,9 @@ static void on_verdict(tg_paid_call *paid, tg_record *record) {
 }
 
 static void write_score(tg_task_job *job) {
-    tg_runner *runner = runner_of(job);
+    tg_runner *runner = tg_job_runner(job);
     const tg_scoring *scoring = &runner->spec.scoring;
-    const double *scores = outcome_of(job)->scores;
+    const double *scores = tg_job_cell(job)->so_far->scores;
     tg_buf expected = {0};
     tg_writer *writer = tg_event_begin(runner, TG_EVENT_SCORE, job->paid.candidate);
     tg_put_int(writer, "task", (int64_t)job->task);
@@ -114,7 +99,7 @@ static void write_score(tg_task_job *job) {
         tg_put_number(writer, NULL, scores[i]);
         if (scores[i] == 1 || !tg_scorer_is_built_in(&scoring->items[i])) continue;
         if (expected.len) tg_buf_add_str(&expected, "; ");
-        tg_scorer_add_expected(&scoring->items[i], task_of(job), &expected);
+        tg_scorer_add_expected(&scoring->items[i], tg_job_task(job), &expected);
     }
     tg_put_array_end(writer);
     if (expected.len) tg_event_put_text(runner, "expected", tg_buf_slice(&expected));
@@ -123,19 +108,27 @@ static void write_score(tg_task_job *job) {
     tg_task_job_end(job);
 }
 
+/* A server without a reasoning parser leaves the thoughts in the text, where they may name every answer. */
+static tg_slice after_thinking(tg_slice reply) {
+    const tg_slice closing = TG_LIT("</think>");
+    const char *end = reply.len ? memmem(reply.ptr, reply.len, closing.ptr, closing.len) : NULL;
+    return end ? tg_slice_trim(tg_slice_between(end + closing.len, reply.ptr + reply.len)) : reply;
+}
+
 void tg_mark(tg_task_job *job) {
-    tg_outcome_so_far *outcome = outcome_of(job);
-    for (; job->scorer < runner_of(job)->spec.scoring.count; job->scorer++, job->attempts = 0) {
+    tg_outcome_so_far *outcome = tg_job_cell(job)->so_far;
+    tg_slice whole = tg_buf_slice(&outcome->reply), reply = after_thinking(whole);
+    for (; job->scorer < tg_job_runner(job)->spec.scoring.count; job->scorer++, job->attempts = 0) {
         const tg_scorer *scorer = scorer_of(job);
-        tg_slice reply = tg_buf_slice(&outcome->reply);
         tg_error problem;
         if (!isnan(outcome->scores[job->scorer])) continue;
         if (scorer->kind == TG_SCORE_COMMAND) {
-            ask_command(job);
+            tg_ask_command(tg_job_runner(job)->scorers[job->scorer].command, tg_job_entry(job), tg_job_task(job),
+                           &whole, on_command_score, job);
         } else if (scorer->kind == TG_SCORE_JUDGE) {
             job->paid.on_done = on_verdict;
-            call_judge(&job->paid, job->scorer, task_of(job), reply);
-        } else if (tg_scorer_score(scorer, task_of(job), reply, &outcome->scores[job->scorer], &problem)) {
+            call_judge(&job->paid, job->scorer, tg_job_task(job), reply);
+        } else if (tg_scorer_score(scorer, tg_job_task(job), reply, &outcome->scores[job->scorer], &problem)) {
             continue;
         } else {
             give_up(job, &problem);

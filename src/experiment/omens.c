@@ -4,9 +4,24 @@
 #include "experiment/freeze.h"
 #include "experiment/runner.h"
 
-/* A command may pass all its variables on without naming them, so this is no reason to refuse. */
-static void note_unnamed_variables(tg_runner *runner) {
+static bool note_or_refuse(const tg_runner *runner, const tg_axis *axis, tg_error *err) {
+    static const char *const fields[] = {
+        "temperature",      "top_p",           "max_tokens",       "max_completion_tokens", "stop",
+        "reasoning_effort", "response_format", "presence_penalty", "frequency_penalty"};
+    for (size_t i = 0; i < TG_COUNT(fields); i++) {
+        if (strcmp(axis->key, fields[i]) != 0) continue;
+        tg_error_set(err, TG_ERR_USAGE, NULL, "grid: nothing uses the variable \"%s\"", axis->key);
+        tg_error_advise(err, "a field of the request belongs under request, as in request: {%s: [...]}", axis->key);
+        return tg_yaml_blame(&runner->spec.source, axis->node, err);
+    }
+    tg_runner_note(runner, "%s:%lld: no prompt and no command's script names the variable \"%s\"; is it used?",
+                   runner->spec.source.path, (long long)axis->node->line, axis->key);
+    return true;
+}
+
+bool tg_check_unnamed_variables(tg_runner *runner, tg_error *err) {
     tg_spec *spec = &runner->spec;
+    if (spec->recommend) return true;
     const char *const commands[] = {spec->retrieve.command, spec->check.command, spec->setup.command};
     tg_texts placeholders = {0};
     tg_buf text = {0};
@@ -16,12 +31,13 @@ static void note_unnamed_variables(tg_runner *runner) {
         tg_buf_add_str(&text, commands[i]);
         tg_add_scripts(spec, commands[i], &text);
     }
-    for (const tg_axis *axis = spec->grid.axes; axis < spec->grid.axes + spec->grid.count; axis++)
+    bool valid = true;
+    for (const tg_axis *axis = spec->grid.axes; valid && axis < spec->grid.axes + spec->grid.count; axis++)
         if (axis->kind == TG_AXIS_VARIABLE && !tg_slice_has_nocase(tg_buf_slice(&text), tg_slice_of(axis->key)))
-            tg_runner_note(runner, "%s:%lld: no prompt and no command's script names the variable \"%s\"; is it used?",
-                           spec->source.path, (long long)axis->node->line, axis->key);
+            valid = note_or_refuse(runner, axis, err);
     tg_buf_deinit(&text);
     free((void *)placeholders.items);
+    return valid;
 }
 
 /* Tries a perfect baseline and a perfect rival, which says nothing of a rule that asks for a better one. */
@@ -72,5 +88,4 @@ void tg_note_omens(tg_runner *runner) {
     for (size_t i = 0; i < rules->count; i++) note_too_few_requests(runner, &rules->items[i]);
     note_too_few_tasks(runner);
     note_unpriced(runner);
-    if (!runner->spec.recommend) note_unnamed_variables(runner);
 }

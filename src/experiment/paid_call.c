@@ -79,8 +79,8 @@ static bool send_or_halt(tg_paid_call *paid) {
     tg_runner *runner = paid->runner;
     const tg_run_limits *limits = &runner->spec.limits;
     double most = paid->most_cost > 0 ? paid->most_cost + runner->result.ledger->overrun : 0;
-    bool is_limited = limits->spend > 0,
-         fits = !is_limited || fmax(runner->result.cost, 0) + most <= limits->spend * rounding;
+    double committed = fmax(runner->result.cost, 0) + runner->result.ledger->unseen;
+    bool is_limited = limits->spend > 0, fits = !is_limited || committed + most <= limits->spend * rounding;
     if (limits->calls && runner->result.calls >= limits->calls)
         tg_runner_halt(runner, TG_ENDED_CALL_LIMIT);
     else if (is_limited && (!fits || has_to_go_alone(paid)) && !paid->cannot_wait && !tg_list_empty(&runner->flying))

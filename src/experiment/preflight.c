@@ -1,13 +1,15 @@
 /* Everything that can be found wrong before the first paid call. */
 #include <stdlib.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "experiment/prompt.h"
 #include "experiment/recommender.h"
 #include "experiment/runner.h"
 #include "format/json_members.h"
 
-enum { TASKS_TO_TRY = 3, SCORER_COPIES = 4 };
+enum { TASKS_TO_TRY = 3, SCORER_COPIES = 4, FEWEST_COPIES = 4 };
+static const int64_t memory_for_copies = 1 << 30;
 static const char made_up_reply[] = "This reply only tries whether the command works.";
 
 static bool blame_task(const tg_spec *spec, const tg_task *task, tg_error *err) {
@@ -164,41 +166,63 @@ static bool start_probe(tg_runner *runner, void *user) {
     probe *self = user;
     if (self->asked == self->to_ask) return false;
     const tg_tasks *tasks = &runner->result.tasks;
-    const tg_entry *entry = &runner->entries[0];
     tg_slice task = tg_slice_of(tasks->items[self->asked++ % tasks->count].json), reply = tg_slice_of(made_up_reply);
-    tg_buf line = {0};
-    if (self->scorer)
-        tg_command_question(task, reply, tg_buf_slice(&entry->config), &line);
-    else
-        tg_add_step_question(entry, task, self->child == runner->check ? &reply : NULL, &line);
     runner->busy++;
-    tg_child_ask(self->child, tg_buf_slice(&line), on_probe_answer, self);
-    tg_buf_deinit(&line);
+    tg_ask_command(self->child, &runner->entries[0], task, self->child == runner->retrieve ? NULL : &reply,
+                   on_probe_answer, self);
     return true;
 }
 
-/* One task that it fails on does not show that it cannot work. All its copies start now, so that none is timed at it.
- */
-static bool try_command(probe *self, int64_t copies) {
-    tg_runner *runner = self->runner;
-    while (!self->works && self->to_ask++ < TASKS_TO_TRY) tg_runner_work(runner, 1, start_probe, self);
-    self->to_ask = self->asked + (size_t)copies;
-    if (self->works && copies > 1) tg_runner_work(runner, copies, start_probe, self);
-    if (!tg_runner_goes_on(runner)) return tg_fail(self->err, TG_ERR_RUN, NULL, "interrupted before any call was made");
+static bool conclude_probe(probe *self) {
+    if (!tg_runner_goes_on(self->runner))
+        return tg_fail(self->err, TG_ERR_RUN, NULL, "interrupted before any call was made");
     self->err->kind = self->works ? TG_ERR_NONE : TG_ERR_USAGE;
     return self->works;
 }
 
+/* One task that it fails on does not show that it cannot work. */
+static bool try_command(probe *self) {
+    while (!self->works && self->to_ask++ < TASKS_TO_TRY) tg_runner_work(self->runner, 1, start_probe, self);
+    if (conclude_probe(self)) return true;
+    if (strstr(self->err->message, "KeyError"))
+        tg_error_advise(self->err, "each line is like {\"task\": {...}, \"variables\": {...}%s}",
+                        self->child == self->runner->retrieve ? "" : ", \"reply\": \"...\"");
+    return false;
+}
+
+/* A task that waits for a copy is timed at it, and the model meanwhile has less than the stated load. */
+static int64_t copies_for(const tg_spec *spec, const tg_user_command *given, const tg_child *child) {
+    const tg_sweep *sweep = &spec->terms.sweep;
+    int64_t under_way = tg_max(spec->concurrency, sweep->count ? sweep->concurrency[sweep->count - 1] : 0);
+    int64_t fitting = memory_for_copies / tg_max(tg_child_resident_bytes(child), memory_for_copies / TG_MOST_COPIES);
+    return tg_min(under_way, given->copies ? given->copies : tg_max(fitting, FEWEST_COPIES));
+}
+
+/* All its copies start now, so that no task is timed at that. */
 static bool start_step(tg_runner *runner, const char *key, const char *name, tg_child **child, tg_error *err) {
     const tg_spec *spec = &runner->spec;
     const tg_user_command *given = child == &runner->check ? &spec->check : &spec->retrieve;
     if (!given->command) return true;
-    const tg_sweep *sweep = &spec->terms.sweep;
-    int64_t copies =
-        tg_min(given->copies, tg_max(spec->concurrency, sweep->count ? sweep->concurrency[sweep->count - 1] : 0));
-    *child = tg_child_new(&runner->loop,
-                          &(tg_child_settings){name, given->command, spec->folder, given->timeout_ns, copies});
-    return try_command(&(probe){runner, *child, .err = err}, copies) || tg_spec_blame(spec, key, err);
+    *child =
+        tg_child_new(&runner->loop, &(tg_child_settings){name, given->command, spec->folder, given->timeout_ns, 1});
+    probe tried = {runner, *child, .err = err};
+    if (!try_command(&tried)) return tg_spec_blame(spec, key, err);
+    int64_t copies = copies_for(spec, given, *child);
+    tg_child_allow_copies(*child, copies);
+    tried.to_ask = tried.asked + (size_t)copies;
+    if (copies > 1) tg_runner_work(runner, copies, start_probe, &tried);
+    return conclude_probe(&tried);
+}
+
+/* These run too late to be tried, a teardown only after the first candidate's calls. */
+static bool check_program(const tg_spec *spec, const char *key, const char *command, tg_error *err) {
+    if (!command || strncmp(command, "./", 2) != 0) return true;
+    char *word = tg_slice_dup((tg_slice){command, strcspn(command, " \t\n;&|<>")});
+    bool runs = strpbrk(word, "$`\"'\\*?") || access(tg_path_in(spec->folder, word).text, X_OK) == 0 ||
+                tg_fail(err, TG_ERR_USAGE, "check its path, and that it is executable (chmod +x)", "cannot run %s: %s",
+                        word, strerror(errno));
+    free(word);
+    return runs || tg_spec_blame(spec, key, err);
 }
 
 static bool start_scorer(tg_runner *runner, size_t index, tg_error *err) {
@@ -210,7 +234,7 @@ static bool start_scorer(tg_runner *runner, size_t index, tg_error *err) {
     if (scorer->kind != TG_SCORE_COMMAND) return true;
     means->command = tg_child_new(&runner->loop, &(tg_child_settings){"the scorer command", scorer->subject,
                                                                       spec->folder, spec->timeout_ns, SCORER_COPIES});
-    if (try_command(&(probe){runner, means->command, scorer, .err = err}, 1)) return true;
+    if (try_command(&(probe){runner, means->command, scorer, .err = err})) return true;
     tg_error_locate(err, "score");
     return tg_yaml_blame(&spec->source, scorer->node, err);
 }
@@ -231,13 +255,17 @@ static bool add_grid(tg_runner *runner, tg_error *err) {
 bool tg_preflight(tg_runner *runner, tg_error *err) {
     tg_spec *spec = &runner->spec;
     tg_tasks *tasks = &runner->result.tasks;
-    if (!add_grid(runner, err) || !load_tasks(runner, err) || !check_tasks(runner, err)) return false;
+    if (!add_grid(runner, err) || !load_tasks(runner, err) || !check_tasks(runner, err) ||
+        !tg_check_unnamed_variables(runner, err))
+        return false;
     tg_note_omens(runner);
     tg_tasks_shuffle(tasks, (uint64_t)spec->terms.seed);
     spec->terms.shards = tg_min(spec->terms.shards, (int64_t)tasks->count);
     for (size_t i = 0; i < spec->scoring.count; i++)
         if (!start_scorer(runner, i, err)) return false;
     return runner->order.rescored ||
-           (start_step(runner, "retrieve", "the retrieve command", &runner->retrieve, err) &&
+           (check_program(spec, "setup", spec->setup.command, err) &&
+            check_program(spec, "teardown", spec->teardown.command, err) &&
+            start_step(runner, "retrieve", "the retrieve command", &runner->retrieve, err) &&
             start_step(runner, "check", "the check command", &runner->check, err) && check_choices(runner, err));
 }

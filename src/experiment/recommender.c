@@ -1,6 +1,9 @@
 #include "experiment/recommender.h"
 
+#include <stdlib.h>
+
 #include "base/numbers.h"
+#include "format/json_members.h"
 #include "recommend/trial.h"
 
 /* The recommender keeps to its budget by an estimate of tokens, and caps its output far lower than this. */
@@ -54,14 +57,51 @@ static void blame(const tg_spec *spec, const tg_variant *variant, tg_error *err)
     tg_spec_blame(spec, "recommend", err);
 }
 
+/* Keys and their values in turn, which are owned. The last value of a key holds. */
+static void set_key(tg_texts *settings, tg_slice key, tg_slice json) {
+    size_t at = 0;
+    while (at < settings->count && !tg_slice_eq(key, tg_slice_of(settings->items[at]))) at += 2;
+    if (at == settings->count) {
+        tg_texts_add(settings, tg_slice_dup(key));
+        tg_texts_add(settings, NULL);
+    }
+    tg_buf value = {0};
+    tg_json_add_text(json, &value);
+    free((char *)settings->items[at + 1]);
+    settings->items[at + 1] = tg_buf_str(&value);
+}
+
+/* A variant that is a mapping sets several keys, such as a mode and the route whose model can serve it. */
+static void set_choice(tg_texts *settings, const tg_axis *axis, const tg_choice *choice) {
+    if (axis->kind != TG_AXIS_VARIABLE || !choice->json) return;
+    tg_json json = tg_json_over(tg_slice_of(choice->json));
+    if (*choice->json != '{' || !tg_json_object(&json)) {
+        set_key(settings, tg_slice_of(axis->key), tg_slice_of(choice->json));
+        return;
+    }
+    for (tg_slice key; tg_json_member(&json, &key);) set_key(settings, key, tg_json_skip(&json));
+}
+
 /* With its cache on, a candidate would be timed on what it answered before. */
+static tg_trial *start_trial(const tg_spec *spec, const tg_variant *variant, tg_error *err) {
+    const tg_grid *grid = &spec->grid;
+    tg_texts settings = {0};
+    set_key(&settings, TG_LIT("cache"), TG_LIT("\"off\""));
+    for (size_t i = 0; i < grid->count; i++) set_choice(&settings, &grid->axes[i], tg_choice_of(grid, variant, i));
+    size_t alone = tg_variant_lone_axis(grid, variant);
+    if (alone < grid->count) set_choice(&settings, &grid->axes[alone], tg_choice_of(grid, variant, alone));
+    tg_override *overrides = tg_alloc(settings.count / 2 + 1, sizeof *overrides);
+    for (size_t i = 0; i < settings.count; i += 2)
+        overrides[i / 2] = (tg_override){settings.items[i], settings.items[i + 1]};
+    tg_trial *recommender = tg_trial_start(&(tg_trial_order){spec->recommend, .overrides = overrides}, err);
+    free(overrides);
+    tg_texts_free_all(&settings);
+    return recommender;
+}
+
 struct tg_trial *tg_recommender_start(const tg_spec *spec, const tg_variant *variant, tg_error *err) {
     const tg_grid *grid = &spec->grid;
-    tg_override overrides[TG_MOST_AXES + 2] = {{"cache", "off"}}, *next = overrides + 1;
-    for (size_t i = 0; i < grid->count; i++)
-        if (grid->axes[i].kind == TG_AXIS_VARIABLE && tg_choice_of(grid, variant, i)->text)
-            *next++ = (tg_override){grid->axes[i].key, tg_choice_of(grid, variant, i)->text};
-    tg_trial *recommender = tg_trial_start(&(tg_trial_order){spec->recommend, .overrides = overrides}, err);
+    tg_trial *recommender = start_trial(spec, variant, err);
     if (recommender && (tg_recommender_route(recommender) || tg_variant_lone_axis(grid, variant) < grid->count))
         return recommender;
     if (recommender)

@@ -30,6 +30,12 @@ static bool check_same_prompts(tg_runner *runner, const tg_tasks *then, tg_error
     return valid;
 }
 
+static void find_verdicts_to_keep(tg_runner *runner, const tg_tasks *then) {
+    runner->keeps_verdict = tg_alloc(then->count, sizeof(bool));
+    for (size_t i = 0; i < then->count; i++)
+        runner->keeps_verdict[i] = strcmp(then->items[i].json, runner->result.tasks.items[i].json) == 0;
+}
+
 bool tg_rescore_check(tg_runner *runner, tg_error *err) {
     tg_result then;
     tg_buf about = {0};
@@ -39,15 +45,20 @@ bool tg_rescore_check(tg_runner *runner, tg_error *err) {
         tg_store_read_about(runner->order.rescored, &about, err) &&
         tg_freeze_check(&runner->spec, tg_buf_slice(&about), tg_buf_slice(&runner->about), true, &notes, err) &&
         check_same_prompts(runner, &then.tasks, err);
+    if (valid && tg_freeze_is_same(tg_buf_slice(&about), tg_buf_slice(&runner->about), "score"))
+        find_verdicts_to_keep(runner, &then.tasks);
     tg_notes_deinit(&notes);
     tg_buf_deinit(&about);
     tg_result_deinit(&then);
     return valid;
 }
 
-/* What happened, and not what the old scorers made of it. */
-static bool is_carried_over(int event, tg_slice line) {
+/* What happened, and not what the old scorers made of it; but the same judge is not paid twice for one verdict. */
+static bool is_carried_over(const tg_runner *runner, int event, tg_slice line) {
     int purpose = tg_json_choice_at(line, "for", tg_purpose_names);
+    size_t task = (size_t)tg_json_count_at(line, "task");
+    if (purpose == TG_FOR_JUDGE)
+        return runner->keeps_verdict && task < runner->result.tasks.count && runner->keeps_verdict[task];
     if (event == TG_EVENT_CALL) return purpose == TG_FOR_TASK || purpose == TG_FOR_LOAD;
     return event == TG_EVENT_CANDIDATE || event == TG_EVENT_CHECK || event == TG_EVENT_TRIAL ||
            (event == TG_EVENT_STOP && tg_json_true_at(line, "by_user"));
@@ -62,12 +73,10 @@ static void put_trial_folder(tg_runner *runner, tg_slice line) {
 }
 
 /* The calls were paid for in the other folder. */
-static bool carry_over(void *user, tg_slice line, tg_error *err) {
-    static const char *const kept[] = {"name",   "config", "from",    "for",       "task",    "concurrency",
-                                       "record", "reply",  "took_ms", "objection", "by_user", "why"};
-    tg_runner *runner = user;
-    int event = tg_json_choice_at(line, "event", tg_event_names);
-    if (!is_carried_over(event, line)) return true;
+static bool copy_line(tg_runner *runner, int event, tg_slice line, tg_error *err) {
+    static const char *const kept[] = {"name",        "config", "from",   "for",     "task",
+                                       "concurrency", "record", "reply",  "took_ms", "objection",
+                                       "by_user",     "why",    "scorer", "label",   "passes"};
     tg_writer *writer = tg_event_begin(runner, (tg_event_kind)event, tg_json_count_at(line, "candidate"));
     for (size_t i = 0; i < TG_COUNT(kept); i++)
         if (tg_json_at(line, kept[i]).len) tg_put_raw(writer, kept[i], tg_json_at(line, kept[i]));
@@ -75,6 +84,16 @@ static bool carry_over(void *user, tg_slice line, tg_error *err) {
     if (tg_event_end(runner)) return true;
     *err = runner->problem;
     return false;
+}
+
+static bool carry_over(void *user, tg_slice line, tg_error *err) {
+    int event = tg_json_choice_at(line, "event", tg_event_names);
+    return !is_carried_over(user, event, line) || copy_line(user, event, line, err);
+}
+
+static bool carry_over_label(void *user, tg_slice line, tg_error *err) {
+    return tg_json_choice_at(line, "for", tg_purpose_names) != TG_FOR_LABEL ||
+           copy_line(user, TG_EVENT_CALL, line, err);
 }
 
 static bool start_scoring(tg_runner *runner, void *user) {
@@ -90,6 +109,10 @@ static bool start_scoring(tg_runner *runner, void *user) {
 
 void tg_run_rescoring(tg_runner *runner) {
     tg_error problem;
+    if (runner->keeps_verdict &&
+        !tg_store_read_lines(runner->order.rescored, TG_JOURNAL_FILE, carry_over_label, runner, &problem))
+        tg_runner_fail(runner, &problem);
+    tg_calibrate_judges(runner);
     if (!tg_runner_goes_on(runner)) return;
     if (!tg_store_read_lines(runner->order.rescored, TG_JOURNAL_FILE, carry_over, runner, &problem) ||
         !tg_adopt_candidates(runner, &problem))

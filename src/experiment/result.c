@@ -1,4 +1,4 @@
-/* What follows from a result's tallies: states, the winner and warnings. */
+/* What follows from a result's tallies: the states and the winner. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -36,6 +36,7 @@ static void deinit_candidate(tg_candidate *candidate, const tg_tasks *tasks) {
         tg_texts_free_all(&candidate->levels[i].trials);
     }
     deinit_timing(&candidate->contended);
+    tg_histogram_deinit(&candidate->task_costs);
     tg_buf_deinit(&candidate->why);
     tg_buf_deinit(&candidate->ending);
     free(candidate->levels);
@@ -107,9 +108,12 @@ double tg_result_speed(const tg_result *result, const tg_timing *timing) {
                 : tg_histogram_percentile(&timing->tally.metrics[TG_E2E], TG_WHOLE / 2);
 }
 
-double tg_candidate_task_cost(const tg_candidate *candidate) {
-    const tg_cost_tally *cost = &candidate->contended.tally.cost;
-    return tg_ratio(cost->total, cost->priced);
+double tg_candidate_task_cost(const tg_candidate *candidate) { return tg_histogram_mean(&candidate->task_costs); }
+
+int64_t tg_candidate_unanswered(const tg_candidate *candidate) {
+    int64_t count = 0;
+    for (size_t kind = TG_MISS_ERROR; kind <= TG_MISS_RETRIEVE; kind++) count += candidate->misses[kind];
+    return count;
 }
 
 int64_t tg_result_calls_saved(const tg_result *result) {
@@ -159,7 +163,32 @@ static bool worsens(finding *found, tg_verdict verdict) {
     return true;
 }
 
-static void judge_level(const tg_result *result, const tg_level *level, finding *found) {
+/* The share of its tasks that may fail, and so score 0, before its quality falls under some rule's bound. */
+static double bearable_failures(const tg_result *result, const tg_candidate *candidate) {
+    const double always_bearable = 0.01;
+    const tg_rules *rules = &result->terms.rules;
+    double least = 0;
+    for (const tg_rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+        if (rule->stat == TG_STAT_QUALITY)
+            least = fmax(least, rule->bound + (rule->is_paired ? result->candidates->standing.quality.mean : 0));
+    const tg_tally *tally = &candidate->contended.tally;
+    double when_served = candidate->standing.quality.mean / tg_ratio((double)tally->outcomes[TG_OK], tally->total);
+    return least > 0 ? fmax(1 - least / fmin(when_served, 1), always_bearable) : 1;
+}
+
+/* Trials are not scored, and a candidate that sheds load looks quick. */
+static void judge_failures(const tg_result *result, const tg_level *level, double bearable, finding *found) {
+    double failed = (double)tg_tally_failed(&level->timing.tally), all = (double)tg_level_finished(level);
+    tg_test test = {.confidence = result->terms.confidence};
+    if (failed <= bearable * all) return;
+    if (worsens(found,
+                test.confidence <= 0 || tg_share_is_above(failed, all, bearable, test) ? TG_FAIL : TG_INCONCLUSIVE))
+        tg_buf_printf(found->why,
+                      "At concurrency %d, %s of its requests failed. They score 0, and its quality bears %s.",
+                      (int)level->concurrency, tg_show_percent(failed / all).text, tg_show_percent(bearable).text);
+}
+
+static void judge_level(const tg_result *result, const tg_candidate *candidate, const tg_level *level, finding *found) {
     if (!level->timing.tally.outcomes[TG_OK] && worsens(found, TG_FAIL))
         tg_buf_printf(found->why, "No request succeeded at concurrency %d.", (int)level->concurrency);
     for (size_t i = 0; i < result->gates.count; i++) {
@@ -167,6 +196,7 @@ static void judge_level(const tg_result *result, const tg_level *level, finding 
         tg_buf_printf(found->why, "%s at concurrency %d: ", result->gates.items[i].text, (int)level->concurrency);
         tg_timing_judge(result, &level->timing, i, found->why);
     }
+    judge_failures(result, level, bearable_failures(result, candidate), found);
 }
 
 static void judge_sweep(const tg_result *result, const tg_candidate *candidate, finding *found) {
@@ -174,7 +204,7 @@ static void judge_sweep(const tg_result *result, const tg_candidate *candidate, 
     for (size_t i = 0; i < sweep->count; i++) {
         const tg_level *level = tg_level_at(candidate, sweep->concurrency[i]);
         if (level && tg_level_finished(level) >= sweep->trials * sweep->requests)
-            judge_level(result, level, found);
+            judge_level(result, candidate, level, found);
         else if (worsens(found, TG_INCONCLUSIVE))
             tg_buf_printf(found->why, "Its quality passes, and it has not finished its trials at concurrency %d.",
                           (int)sweep->concurrency[i]);
@@ -199,6 +229,13 @@ static void judge_contended(const tg_result *result, const tg_candidate *candida
     }
 }
 
+/* Anything is as good as a baseline that mostly fails or is cut off. */
+static bool lacks_a_measure(const tg_result *result) {
+    const tg_candidate *baseline = result->candidates;
+    return tg_contest_needs_baseline(result->ledger->contest) &&
+           2 * tg_candidate_unanswered(baseline) > (int64_t)baseline->counted;
+}
+
 static tg_candidate_state judge_candidate(const tg_result *result, tg_candidate *candidate) {
     static const tg_candidate_state states[] = {
         [TG_PASS] = TG_ACCEPTED, [TG_INCONCLUSIVE] = TG_UNDECIDED, [TG_FAIL] = TG_REJECTED};
@@ -217,15 +254,30 @@ static tg_candidate_state judge_candidate(const tg_result *result, tg_candidate 
     if (found.verdict != TG_PASS) return states[found.verdict];
     if (!candidate->contended.tally.outcomes[TG_OK] && worsens(&found, ended_early ? TG_INCONCLUSIVE : TG_FAIL))
         tg_buf_add_str(found.why, "No request succeeded.");
+    if (lacks_a_measure(result) && worsens(&found, TG_INCONCLUSIVE)) {
+        candidate->standing.verdict = TG_INCONCLUSIVE;
+        tg_buf_add_str(found.why, "Most of the baseline's tasks failed or were cut off, so it is no measure.");
+    }
     (result->terms.sweep.count ? judge_sweep : judge_contended)(result, candidate, &found);
     return states[found.verdict];
 }
 
-double tg_candidate_rank(const tg_result *result, const tg_candidate *candidate, const tg_timing *timing) {
+static double slowness(const tg_result *result, const tg_timing *timing) {
     const tg_rule *rule = tg_result_speed_rule(result);
-    double value = result->terms.prefers_cheapest ? tg_candidate_task_cost(candidate) : tg_result_speed(result, timing);
-    if (!result->terms.prefers_cheapest && rule && rule->metric->is_speed) value = -value;
+    return (rule && rule->metric->is_speed ? -1 : 1) * tg_result_speed(result, timing);
+}
+
+double tg_candidate_rank(const tg_result *result, const tg_candidate *candidate, const tg_timing *timing) {
+    double value = result->terms.prefers_cheapest ? tg_candidate_task_cost(candidate) : slowness(result, timing);
     return isnan(value) ? INFINITY : value;
+}
+
+/* Of two that cost the same the faster is better. Sums of the same costs in another order differ by their rounding. */
+static bool is_better(const tg_result *result, const tg_candidate *a, const tg_candidate *b) {
+    const tg_timing *of_a = tg_candidate_timing(result, a), *of_b = tg_candidate_timing(result, b);
+    double rank_a = tg_candidate_rank(result, a, of_a), rank_b = tg_candidate_rank(result, b, of_b);
+    if (fabs(rank_a - rank_b) > 1e-9 * fmin(fabs(rank_a), fabs(rank_b))) return rank_a < rank_b;
+    return slowness(result, of_a) < slowness(result, of_b);
 }
 
 /* Between equals the earlier stays. A run that can go on has no winner yet. */
@@ -233,80 +285,8 @@ static const tg_candidate *find_winner(const tg_result *result) {
     if (result->ending != TG_ENDED_COMPLETE && result->ending < TG_ENDED_TIME_LIMIT) return NULL;
     const tg_candidate *best = NULL;
     for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++)
-        if (each->state == TG_ACCEPTED &&
-            (!best || tg_candidate_rank(result, each, tg_candidate_timing(result, each)) <
-                          tg_candidate_rank(result, best, tg_candidate_timing(result, best))))
-            best = each;
+        if (each->state == TG_ACCEPTED && (!best || is_better(result, each, best))) best = each;
     return best;
-}
-
-static void warn_of_misses(tg_result *result) {
-    static const char *const texts[TG_MISS_KINDS] = {
-        [TG_MISS_ERROR] = "calls that failed, and scored 0",
-        [TG_MISS_TIMEOUT] = "calls that ran into `timeout`, and scored 0",
-        [TG_MISS_CUT_OFF] = "replies that `max_tokens` cut off, and that scored 0",
-        [TG_MISS_RETRIEVE] = "tasks on which the retrieve command failed, and that scored 0",
-        [TG_MISS_NO_VERDICT] = "replies on which the judge gave no clear verdict, so that quality is understated",
-    };
-    for (size_t kind = 0; kind < TG_MISS_KINDS; kind++) {
-        int64_t count = 0;
-        for (size_t i = 0; i < result->count; i++) count += result->candidates[i].misses[kind];
-        if (count && texts[kind]) tg_notes_add(&result->warnings, "%s: %s", texts[kind], tg_show_count(count).text);
-    }
-}
-
-static void warn_of_rivals(tg_result *result) {
-    const tg_candidate *winner = result->winner;
-    for (const tg_candidate *each = result->candidates; winner && each < result->candidates + result->count; each++)
-        if (each->state == TG_UNDECIDED &&
-            tg_candidate_rank(result, each, &each->contended) < tg_candidate_rank(result, winner, &winner->contended))
-            tg_notes_add(&result->warnings, "%s looks %s than the winner, but is undecided", each->name,
-                         result->terms.prefers_cheapest ? "cheaper" : "faster");
-    int64_t failed = 0;
-    for (size_t i = 0; winner && i < winner->level_count; i++)
-        failed += tg_tally_failed(&winner->levels[i].timing.tally);
-    if (failed)
-        tg_notes_add(&result->warnings, "the winner's requests that failed under load: %s", tg_show_count(failed).text);
-    if (winner && !result->terms.sweep.count && !result->terms.prefers_cheapest)
-        tg_notes_add(&result->warnings,
-                     "the winner is the fastest by contended latency; `validate` measures each alone");
-}
-
-/* A recommender that runs out of time answers from retrieval, which is quick and may score well. */
-static void warn_of_idle_models(tg_result *result) {
-    for (size_t i = 1; i < result->count; i++) {
-        const tg_candidate *candidate = &result->candidates[i];
-        const tg_timing *loaded = tg_candidate_timing(result, candidate);
-        const tg_timing *timing =
-            10 * loaded->rankings_by_model < 9 * loaded->rankings ? loaded : &candidate->contended;
-        if (10 * timing->rankings_by_model < 9 * timing->rankings)
-            tg_notes_add(&result->warnings, "%s: the model ranked %s of the replies%s, and retrieval alone the rest",
-                         candidate->name,
-                         tg_show_percent((double)timing->rankings_by_model / (double)timing->rankings).text,
-                         timing == &candidate->contended ? "" : " under load");
-    }
-}
-
-static void warn(tg_result *result) {
-    const tg_ledger *ledger = result->ledger;
-    tg_notes_deinit(&result->warnings);
-    result->warnings = (tg_notes){0};
-    for (size_t i = 0; i < result->judge_count; i++)
-        if (!result->judges[i].agreement.may_gate)
-            tg_notes_add(&result->warnings, "the judge \"%s\" cannot gate, so no rule on quality is decided: %s",
-                         result->judges[i].name, result->judges[i].agreement.shortfall);
-    warn_of_misses(result);
-    warn_of_rivals(result);
-    warn_of_idle_models(result);
-    if (ledger->lost)
-        tg_notes_add(&result->warnings, "calls that were under way in a crash, and count at their greatest cost: %s",
-                     tg_show_count(ledger->lost).text);
-    if (ledger->is_priced && ledger->has_unpriced)
-        tg_notes_add(&result->warnings, "the cost leaves out the models that have no price");
-    if (ledger->has_estimates)
-        tg_notes_add(&result->warnings, "some calls gave no usage, so their cost is an estimate");
-    if (result->count && result->candidates[0].contended.tally.simulated)
-        tg_notes_add(&result->warnings, "the replies come from the simulator, and not from a model");
 }
 
 void tg_result_conclude(tg_result *result) {
@@ -316,7 +296,7 @@ void tg_result_conclude(tg_result *result) {
         candidate->state = judge_candidate(result, candidate);
     }
     result->winner = find_winner(result);
-    warn(result);
+    tg_result_warn(result);
 }
 
 tg_verdict tg_result_verdict(const tg_result *result) {

@@ -99,6 +99,9 @@ typedef struct {
     tg_category_tally *categories;      /* one for each of the tasks' */
     tg_timing contended;                /* measured beside other candidates' calls */
 
+    tg_histogram task_costs;
+    tg_batches task_costs_over_time;
+
     tg_level *levels; /* part two */
     size_t level_count, level_capacity;
 
@@ -143,6 +146,8 @@ bool tg_result_load(tg_result *result, const char *folder, tg_error *err);
 void tg_result_deinit(tg_result *result);
 /* Brings standings, states, the winner and the warnings up to date with the lines so far. */
 void tg_result_conclude(tg_result *result);
+/* The part of that which writes the warnings. */
+void tg_result_warn(tg_result *result);
 /* A pass with a winner, a fail where no candidate can be accepted, and otherwise inconclusive. */
 tg_verdict tg_result_verdict(const tg_result *result);
 
@@ -160,6 +165,8 @@ const tg_timing *tg_candidate_timing(const tg_result *result, const tg_candidate
 double tg_result_speed(const tg_result *result, const tg_timing *timing);
 /* That rule, or NULL. */
 const tg_rule *tg_result_speed_rule(const tg_result *result);
+/* The tasks that have no whole reply. */
+int64_t tg_candidate_unanswered(const tg_candidate *candidate);
 /* What one task of part one cost on average, without the judge. NaN without a price. */
 double tg_candidate_task_cost(const tg_candidate *candidate);
 /* What the winner is chosen by, its cost or its speed in that timing, as a number of which less is better. */

@@ -38,6 +38,15 @@ static tg_shown show_median(const tg_histogram *values_ms) {
     return tg_show_ms(tg_histogram_percentile(values_ms, TG_WHOLE / 2));
 }
 
+static tg_shown show_cost_of_1000(const tg_candidate *candidate) {
+    tg_shown shown = {"-"};
+    tg_buf text = {0};
+    if (!isnan(tg_candidate_task_cost(candidate))) tg_add_cost(1000 * tg_candidate_task_cost(candidate), &text);
+    if (text.len) tg_slice_copy(tg_buf_slice(&text), shown.text, sizeof shown.text);
+    tg_buf_deinit(&text);
+    return shown;
+}
+
 static void add_row(const tg_result *result, const tg_candidate *candidate, const tg_style *style, bool is_wide,
                     tg_buf *out) {
     const char *const colours[] = {style->doubtful, style->good, style->bad, style->dim};
@@ -55,7 +64,7 @@ static void add_row(const tg_result *result, const tg_candidate *candidate, cons
         tg_buf_printf(out, " %9s %8s %6s %7s", show_median(&timing->model_ms).text,
                       show_median(&timing->application_ms).text,
                       tg_show_percent(tg_ratio((double)candidate->good, standing->quality.n)).text,
-                      tg_show_number(1000 * tg_candidate_task_cost(candidate)).text);
+                      show_cost_of_1000(candidate).text);
     tg_buf_add_char(out, '\n');
 }
 
@@ -106,6 +115,8 @@ void tg_result_describe_verdict(const tg_result *result, tg_buf *text) {
         tg_buf_printf(text, " at concurrency %d.", (int)sweep->concurrency[sweep->count - 1]);
     else
         tg_buf_add_str(text, ", contended.");
+    if (result->terms.prefers_cheapest)
+        tg_buf_printf(text, " It is the cheapest, at %s for 1,000 tasks.", show_cost_of_1000(winner).text);
     add_split(timing, text);
 }
 

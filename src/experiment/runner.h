@@ -65,6 +65,7 @@ struct tg_runner {
     tg_buf retrieved; /* the retrieve command's answer when it was tried */
     tg_scorer_means scorers[TG_MAX_SCORERS];
     int64_t earlier_ns, began_at_ns, wall_offset_ns; /* the first is the time of earlier runs */
+    bool *keeps_verdict;                             /* by task, where a rescoring has the same judges; or NULL */
     size_t orders_seen;
     char activity[160];
 
@@ -169,6 +170,17 @@ typedef struct {
     int attempts;
 } tg_task_job;
 
+static inline tg_runner *tg_job_runner(const tg_task_job *job) { return job->paid.runner; }
+static inline const tg_entry *tg_job_entry(const tg_task_job *job) {
+    return &job->paid.runner->entries[job->candidate];
+}
+static inline tg_slice tg_job_task(const tg_task_job *job) {
+    return tg_slice_of(job->paid.runner->result.tasks.items[job->task].json);
+}
+static inline tg_cell *tg_job_cell(const tg_task_job *job) {
+    return &job->paid.runner->result.candidates[job->candidate].cells[job->task];
+}
+
 /* A request with the texts that it borrows. Must not be moved. */
 typedef struct {
     tg_request request;
@@ -185,8 +197,13 @@ void tg_task_job_start(tg_runner *runner, size_t candidate, size_t task, tg_tria
 void tg_task_job_end(tg_task_job *job);
 /* For those that a halt left waiting for a command. */
 void tg_task_jobs_abandon(tg_runner *runner);
-/* The line for the retrieve command, or with a reply for the check command. */
-void tg_add_step_question(const tg_entry *entry, tg_slice task, const tg_slice *reply, tg_buf *out);
+
+/* commands.c */
+
+/* What a command reads, without a line end. The task may be empty, and the reply NULL. */
+void tg_add_command_line(const tg_entry *entry, tg_slice task, const tg_slice *reply, tg_buf *out);
+void tg_ask_command(tg_child *command, const tg_entry *entry, tg_slice task, const tg_slice *reply,
+                    tg_child_cb *on_answer, void *user);
 /* Each fails for an answer that does not keep to the protocol. The second appends the objection, if there is one. */
 bool tg_read_retrieval(const tg_child_answer *answer, tg_error *err);
 bool tg_read_check(const tg_child_answer *answer, tg_buf *objection, tg_error *err);
@@ -218,6 +235,9 @@ bool tg_check_prompts(const tg_spec *spec, const tg_variant *variant, const tg_t
 
 /* omens.c: notes on what is allowed but unlikely to be meant, or cannot end with a winner. */
 void tg_note_omens(tg_runner *runner);
+/* A command may pass its variables on without naming them, so one that nothing names is only noted, unless it is
+ * called like a field of the request. */
+bool tg_check_unnamed_variables(tg_runner *runner, tg_error *err);
 
 /* setting.c: each does nothing without a setup command. The first is false after a halt. */
 bool tg_set_up(tg_runner *runner, size_t candidate);

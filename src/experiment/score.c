@@ -123,23 +123,6 @@ double tg_scoring_combine(const tg_scoring *scoring, const double *scores) {
     return sum / weights;
 }
 
-/* Line ends in valid JSON are white space, since a string cannot hold one. */
-static void put_on_one_line(tg_writer *writer, const char *key, tg_slice json) {
-    size_t from = writer->out->len;
-    tg_put_raw(writer, key, json);
-    for (char *at = writer->out->ptr + from; at < writer->out->ptr + writer->out->len; at++)
-        if (*at == '\n' || *at == '\r') *at = ' ';
-}
-
-void tg_command_question(tg_slice task, tg_slice reply, tg_slice config, tg_buf *out) {
-    tg_writer writer = {.out = out};
-    tg_put_object(&writer, NULL);
-    put_on_one_line(&writer, "task", task);
-    tg_put_slice(&writer, "reply", reply);
-    put_on_one_line(&writer, "config", config);
-    tg_put_object_end(&writer);
-}
-
 bool tg_command_score(const tg_scorer *scorer, tg_slice answer, double *score, tg_error *err) {
     tg_slice value = tg_slice_starts(answer, TG_LIT("{")) ? tg_json_find(answer, TG_LIT("score")) : answer;
     tg_json as_truth = tg_json_over(value), as_number = as_truth;

@@ -13,7 +13,7 @@ typedef enum {
     TG_SCORE_MAP,
     TG_SCORE_NDCG,
     TG_SCORE_RECALL,
-    TG_SCORE_COMMAND, /* the caller asks the command: tg_command_question, tg_command_score */
+    TG_SCORE_COMMAND, /* the caller asks the command: tg_command_score */
     TG_SCORE_JUDGE,   /* the caller asks the model: experiment/judge.h */
     TG_SCORE_KINDS
 } tg_score_kind;
@@ -66,7 +66,5 @@ void tg_scorer_add_expected(const tg_scorer *scorer, tg_slice task, tg_buf *out)
 /* One score from one for each scorer. */
 double tg_scoring_combine(const tg_scoring *scoring, const double *scores);
 
-/* Appends the line for a scorer command. `config` is the candidate's, as a JSON object. */
-void tg_command_question(tg_slice task, tg_slice reply, tg_slice config, tg_buf *out);
-/* Reads its answer. Fails for one without a score or outside the declared range. */
+/* Reads a scorer command's answer. Fails for one without a score or outside the declared range. */
 bool tg_command_score(const tg_scorer *scorer, tg_slice answer, double *score, tg_error *err);

@@ -93,7 +93,7 @@ static const struct {
     {{"labels", tg_key_file, AT(judge.labels), .example = "labels.jsonl", .is_required = true}, ONLY(JUDGE)},
     {{"url", tg_key_text, AT(judge.url), .example = "http://127.0.0.1:8000/v1"}, ONLY(JUDGE)},
     {{"api", tg_key_text, AT(judge.api), .example = "messages"}, ONLY(JUDGE)},
-    {{"key_env", tg_key_text, AT(judge.key_env), .example = "JUDGE_KEY"}, ONLY(JUDGE)},
+    {{"api_key_env", tg_key_text, AT(judge.key_env), .example = "JUDGE_KEY"}, ONLY(JUDGE)},
     {{"min_kappa", read_share, AT(judge.least_kappa), .example = "0.6", .initial = "0.6"}, ONLY(JUDGE)},
     {{"max_tokens", tg_key_count, AT(judge.max_tokens), .example = "256", .initial = "256", .least = 1}, ONLY(JUDGE)},
     {{"range", read_range, 0, .example = "[1, 5]", .initial = "0..1", .takes_parts = true}, ONLY(COMMAND)},

@@ -44,7 +44,7 @@ static tg_texts variables_of(const tg_grid *grid, tg_entry *entry) {
 /* Its output goes to a file without a name, since a server that it leaves running would hold a pipe open for ever. */
 static int launch(tg_runner *runner, const char *command, tg_entry *entry, int output_fd, pid_t *child) {
     tg_buf line = {0};
-    tg_add_step_question(entry, TG_LIT(""), NULL, &line);
+    tg_add_command_line(entry, TG_LIT(""), NULL, &line);
     tg_buf_add_char(&line, '\n');
     tg_texts variables = variables_of(&runner->spec.grid, entry);
     int input_fd = memfd_create("input", MFD_CLOEXEC);

@@ -109,7 +109,7 @@ static bool read_section(tg_config_reader *reader, const tg_config_key *key, con
 static const tg_config_key step_keys[] = {
     {"command", tg_key_text, COMMAND(command), .example = "./search.py", .is_required = true},
     {"timeout", tg_key_duration, COMMAND(timeout_ns), .example = "5s", .initial = "60s", .least = TG_MS},
-    {"copies", tg_key_count, COMMAND(copies), .example = "8", .initial = "4", .least = 1, .most = 256},
+    {"copies", tg_key_count, COMMAND(copies), .example = "8", .least = 1, .most = TG_MOST_COPIES},
     {0},
 };
 static const tg_config_key setting_keys[] = {
@@ -249,6 +249,21 @@ static bool settle_sweep(tg_spec *spec, tg_error *err) {
     return tg_spec_blame(spec, "validate", err);
 }
 
+/* A rule that no call can decide would leave every candidate undecided, after the last call. */
+static bool check_rules(const tg_spec *spec, tg_error *err) {
+    const tg_rules *rules = &spec->terms.rules;
+    for (const tg_rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+        if (rule->metric && rule->metric->needs_stream && (!spec->stream || spec->recommend))
+            tg_error_set(err, TG_ERR_USAGE, "use e2e", "%s needs replies that are streamed", rule->text);
+        else if (tg_rule_is_rate(rule, "llm_served_rate") && !spec->recommend)
+            tg_error_set(err, TG_ERR_USAGE, "use error_rate", "%s needs a recommender", rule->text);
+        else
+            continue;
+        return tg_spec_blame(spec, "accept", err);
+    }
+    return true;
+}
+
 static bool check_relations(tg_spec *spec, tg_error *err) {
     if (spec->teardown.command && !spec->setup.command) {
         tg_error_set(err, TG_ERR_USAGE, "add setup, or leave it out", "there is no setup to undo");
@@ -284,7 +299,7 @@ bool tg_spec_load(tg_spec *spec, const char *path, tg_error *err) {
     tg_yaml_add_path(&spec->source, ".", &folder);
     spec->folder = tg_keys_keep(&reader, &folder);
     settle_terms(spec);
-    return check_relations(spec, err) && settle_sweep(spec, err);
+    return check_relations(spec, err) && check_rules(spec, err) && settle_sweep(spec, err);
 }
 
 void tg_spec_deinit(tg_spec *spec) {

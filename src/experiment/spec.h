@@ -6,9 +6,12 @@
 #include "llm/endpoint.h"
 #include "run/cost.h"
 
+enum { TG_MOST_COPIES = 256 };
+
 typedef struct {
     const char *command; /* NULL for none */
-    int64_t timeout_ns, copies;
+    int64_t timeout_ns;
+    int64_t copies; /* 0 unless the file says */
 } tg_user_command;
 
 typedef struct {

@@ -1,5 +1,6 @@
 #include "net/child.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -12,6 +13,7 @@
 #include "base/limits.h"
 #include "base/list.h"
 #include "base/numbers.h"
+#include "base/path.h"
 #include "base/secret.h"
 #include "base/shell.h"
 #include "base/units.h"
@@ -277,21 +279,25 @@ static copy *free_copy(const tg_child *child) {
     return NULL;
 }
 
-static void on_dispatch(tg_timer *timer) {
-    tg_child *child = TG_OWNER(timer, tg_child, dispatch);
+static bool dispatch_one(tg_child *child) {
     copy *chosen = free_copy(child);
     if (tg_list_empty(&child->waiting) || (!chosen && child->copy_count >= tg_max(child->settings.most_copies, 1)))
-        return;
+        return false;
     question *asked = TG_OWNER(child->waiting.next, question, link);
     tg_link_remove(&asked->link);
     asked->sent_at_ns = tg_now_ns();
-    dispatch_soon(child);
     tg_error problem;
     if (!chosen) chosen = start_copy(child, &problem);
     if (chosen)
         put_to(chosen, asked);
     else
         answer(child, asked, (tg_child_answer){&problem, .was_first = true});
+    return chosen;
+}
+
+/* No answer is read in between, so questions that were asked together go to different copies. */
+static void on_dispatch(tg_timer *timer) {
+    while (dispatch_one(TG_OWNER(timer, tg_child, dispatch))) continue;
 }
 
 tg_child *tg_child_new(tg_loop *loop, const tg_child_settings *settings) {
@@ -300,6 +306,30 @@ tg_child *tg_child_new(tg_loop *loop, const tg_child_settings *settings) {
     tg_link_init(&child->waiting);
     tg_link_init(&child->copies);
     return child;
+}
+
+void tg_child_allow_copies(tg_child *child, int64_t most_copies) { child->settings.most_copies = most_copies; }
+
+static int64_t resident_pages(const char *process) {
+    char text[128] = "";
+    int fd = open(tg_path_in(tg_path_in("/proc", process).text, "statm").text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return 0;
+    const char *second = read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    close(fd);
+    return second ? strtoll(second, NULL, 10) : 0;
+}
+
+int64_t tg_child_resident_bytes(const tg_child *child) {
+    DIR *processes = tg_list_empty(&child->copies) ? NULL : opendir("/proc");
+    if (!processes) return 0;
+    int64_t pages = 0;
+    for (const struct dirent *each; (each = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(each->d_name, NULL, 10);
+        if (pid > 0 && getpgid(pid) == TG_OWNER(child->copies.next, copy, link)->pid)
+            pages += resident_pages(each->d_name);
+    }
+    closedir(processes);
+    return pages * sysconf(_SC_PAGESIZE);
 }
 
 void tg_child_ask(tg_child *child, tg_slice json, tg_child_cb *on_answer, void *user) {

@@ -28,5 +28,8 @@ tg_child *tg_child_new(tg_loop *loop, const tg_child_settings *settings);
 /* Closes its input, and kills what has not ended soon after. Open questions get no callback. Takes NULL. Not for use
  * inside a callback. */
 void tg_child_free(tg_child *child);
+void tg_child_allow_copies(tg_child *child, int64_t most_copies);
+/* The memory that its oldest copy holds, with what that has started; 0 if it is not known. */
+int64_t tg_child_resident_bytes(const tg_child *child);
 /* Copies the JSON, which must hold no line end. */
 void tg_child_ask(tg_child *child, tg_slice json, tg_child_cb *on_answer, void *user);

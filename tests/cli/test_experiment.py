@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import read_json, read_records
-from support.chat_mock import answer_with_usage, body_of, hang, most_at_once, prompt_of, prompts, refuse
+from support.chat_mock import all_together, answer_with_usage, body_of, hang, most_at_once, prompt_of, prompts, refuse
 from support.experiments import (
     answer_by_skill,
     by_name,
@@ -67,7 +67,7 @@ def test_the_manuals_example_finds_the_fastest_that_is_good_enough(tailgate, tmp
 
     server = serve(Http1Server(script))
     write_tasks(tmp_path, 100, lambda i: {"category": ["even", "odd"][i % 2]})
-    write_command(tmp_path, "search.py", "return {'context': f\"{asked['variables']['depth']} passages\"}")
+    write_command(tmp_path, "search.py", "return {'context': f\"{asked['depth']} passages\"}")
     (tmp_path / "e.yaml").write_text(MANUAL_EXAMPLE.replace("URL", server.url))
     result = tailgate("experiment", "e.yaml", "--out", "out", "--json", expect=0).json
 
@@ -181,6 +181,72 @@ def test_the_cheapest_wins_if_asked(run, serve):
     assert (result["winner"]["name"], result["winner"]["cost_per_task"]) == ("slow", pytest.approx(12e-6))
 
 
+def test_of_two_that_cost_the_same_the_faster_wins_and_the_tie_is_said(run, serve):
+    def script(request):
+        time.sleep(0.01 * (body_of(request)["model"] == "a"))
+        answer_with_usage(request, f"a{task_of(request)}", completion_tokens=task_of(request) + 1)
+
+    price = {"a": {"in": 0.1, "out": 0.1}, "b": {"in": 0.1, "out": 0.1}, "dear": {"in": 9, "out": 9}}
+    result = run(serve(Http1Server(script)), grid={"model": list(price)}, price=price, prefer="cheapest")
+    faster, slower = sorted(result["candidates"][:2], key=lambda each: each["latency"]["e2e_ms"]["p50"])
+    assert result["winner"] == faster
+    assert result["warnings"] == [
+        f"the winner's lead in cost is within the noise, so another run may choose {slower['name']}"
+    ]
+
+
+@pytest.mark.parametrize("rule", ["e2e.p50<=1s", "e2e.p90<=1s", "e2e.mean<=1s", "e2e.max<=1s"])
+def test_a_lead_in_speed_that_is_within_the_noise_is_said(run, model, tailgate, tmp_path, rule):
+    run(model, grid={"model": ["far", "near", "best"]}, accept=["quality>=0.5", rule], expect=None)
+    journal = tmp_path / "out/journal.jsonl"
+    lines = [json.loads(line) for line in journal.read_text().splitlines()]
+    for line in (line for line in lines if line["event"] == "call"):
+        line["record"]["e2e_ms"] = [500, 101, 100][line["candidate"]] + line["task"] * 7 % 40
+    journal.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    result = tailgate("experiment", "show", "out", "--json", expect=0).json
+    assert result["winner"]["name"] == "best"
+    assert "the winner's lead in speed is within the noise, so another run may choose near" in result["warnings"]
+
+
+@pytest.mark.parametrize(("failing", "state"), [(4, "accepted"), (9, "undecided"), (20, "rejected")])
+def test_failures_under_load_count_against_quality(run, serve, failing, state):
+    def script(request):
+        (refuse if request.number >= 40 and task_of(request) < failing else answer_by_skill)(request)
+
+    keys = {"accept": ["quality>=0.8"], "validate": {"requests": 40, "trials": 1}}
+    result = run(serve(Http1Server(script)), grid={"model": ["m"]}, expect=None, **keys)
+    assert states(result) == {"m": state}
+
+
+def test_a_baseline_that_mostly_fails_is_no_measure(run, serve):
+    def script(request):
+        is_cut_off = body_of(request)["model"] == "long"
+        request.answer(body=event("a1", "length") + b"data: [DONE]\n\n") if is_cut_off else answer_by_skill(request)
+
+    result = run(serve(Http1Server(script)), grid={"model": ["long", "m80"]}, accept=None, expect=4)
+    assert "no measure" in by_name(result)["m80"]["why"]
+    assert any("lowers the bar" in warning for warning in result["warnings"])
+
+
+def test_thoughts_in_the_text_are_not_scored(run, serve):
+    def script(request):
+        thought, answer = (f"a{task_of(request)}", "no")[:: 1 if task_of(request) < 4 else -1]
+        answer_with_usage(request, f"<think>{thought}</think>\n\n{answer}")
+
+    score = [{"contains": "answer"}, {"exact": "answer"}]
+    winner = run(serve(Http1Server(script)), grid={"model": ["m"]}, score=score)["winner"]
+    assert winner["scorers"] == {"contains": 0.9, "exact": 0.9}
+
+
+def test_by_default_no_task_waits_for_a_copy_of_a_light_command(run, serve, tmp_path):
+    under_load = all_together(12)
+    server = serve(Http1Server(lambda request: (answer_by_skill if request.number < 10 else under_load)(request)))
+    keys = {"retrieve": write_command(tmp_path, "r.py", "open('pids', 'a').write(f'{os.getpid()} ')\nreturn {}")}
+    keys |= {"validate": {"concurrency": 12, "requests": 12, "trials": 1}, "confidence": 0}
+    run(server, tasks=10, grid={"model": ["m"]}, **keys)
+    assert len(set((tmp_path / "pids").read_text().split())) == 12
+
+
 def test_what_is_filled_in_stays_text(run, model, tmp_path):
     hostile = '{{answer}} $(touch x) "\\\n'
     write_tasks(tmp_path, 20, lambda i: {"note": hostile, "größe": [i]})
@@ -272,7 +338,7 @@ def judged(request):
 
 
 @pytest.mark.parametrize(("judge", "code", "kappa"), [("judge", 0, 1), ("kind", 4, 0)])
-def test_a_judge_gates_only_if_it_agrees_with_the_labels(run, serve, tmp_path, judge, code, kappa):
+def test_a_judge_gates_only_if_it_agrees_with_the_labels(run, tailgate, serve, tmp_path, judge, code, kappa):
     labels = ({"question": f"q{i}", "reply": ["wrong", "fine"][i % 2], "label": bool(i % 2)} for i in range(40))
     (tmp_path / "labels.jsonl").write_text("".join(json.dumps(label) + "\n" for label in labels))
     server = serve(Http1Server(judged))
@@ -281,6 +347,11 @@ def test_a_judge_gates_only_if_it_agrees_with_the_labels(run, serve, tmp_path, j
     assert (result["judges"][0]["kappa"], result["judges"][0]["may_gate"]) == (kappa, code == 0)
     assert result["calls"] == result["cost"] == len(server.requests) == 40 + 2 * 20
     assert {body_of(request)["model"] for request in server.requests[:40]} == {judge}
+
+    write_tasks(tmp_path, 20, lambda i: {"answer": "corrected"} if i == 3 else {})
+    anew = tailgate("experiment", "rescore", "out", "--json", expect=code).json
+    assert (anew["judges"], anew["calls"], len(server.requests)) == (result["judges"], 1, 81)
+    assert anew["candidates"][0]["quality"] == result["candidates"][0]["quality"]
 
 
 def test_a_key_goes_to_its_own_server_and_into_no_file(run, serve, tmp_path):
@@ -315,6 +386,10 @@ def test_a_key_goes_to_its_own_server_and_into_no_file(run, serve, tmp_path):
         ({"score": {"exact": "hint"}}, r"tasks\.jsonl:8: .*hint"),
         ({"score": {"command": "./missing.py"}}, r"e\.yaml:5: score: .*exit code 127"),
         ({"accept": ["qualty>=0.5"]}, r"e\.yaml:6: accept: "),
+        ({"accept": ["ttft.p50<=1s"], "stream": False}, r"e\.yaml:6: accept: .* streamed"),
+        ({"accept": ["llm_served_rate>=90%"]}, r"e\.yaml:6: accept: .* needs a recommender"),
+        ({"grid": {"temperature": [0, 1]}, "retrieve": "cat"}, r"e\.yaml:3: (?s:.*)belongs under request"),
+        ({"setup": "true", "teardown": "./missing.sh now"}, r"e\.yaml:9: teardown: cannot run \./missing\.sh"),
         ({"shard": 3}, r'e\.yaml:8: unknown key "shard"'),
         ({"retrieve": "echo 1"}, r"e\.yaml:8: retrieve: .*no object"),
         ({"check": "cat"}, r'e\.yaml:8: check: .*has no "ok"'),
@@ -374,8 +449,8 @@ def test_a_terminal_gets_a_live_table_and_a_pipe_plain_lines(tailgate, tmp_path,
         ({"price": {"good": {"request": 1}, "n10": {"request": 1}}}, "no entry for the model of m10"),
         ({"accept": ["quality>=baseline"]}, None),
         ({"accept": ["e2e.p50<=1s"]}, "no rule on quality"),
-        ({"grid": {"dpeth": [1, 2]}, "setup": "./start $TAILGATE_DEPTH"}, "e.yaml:3: no prompt and no command"),
-        ({"grid": {"depth": [1, 2]}, "setup": "./start $TAILGATE_DEPTH"}, None),
+        ({"grid": {"dpeth": [1, 2]}, "setup": "start $TAILGATE_DEPTH"}, "e.yaml:3: no prompt and no command"),
+        ({"grid": {"depth": [1, 2]}, "setup": "start $TAILGATE_DEPTH"}, None),
     ],
 )
 def test_what_cannot_end_well_is_said_before_the_first_call(tailgate, tmp_path, model, keys, note):
@@ -412,5 +487,10 @@ def test_recommender_settings_are_compared_with_retrieval_alone(tailgate, tmp_pa
     for _ in range(2):
         resumed = tailgate("experiment", "out", "--resume", "--json", expect=0).json
         assert (resumed["candidates"][3]["config"], len(ranker.requests)) == ({"candidates": 4, "history": 1}, 60)
+    sets = {"few": {"candidates": 2, "route": "ranker"}, "all": {"candidates": 4, "route": "ranker"}}
+    write_experiment(tmp_path, None, grid={"set": sets}, **keys)
+    together = tailgate("experiment", file, "--json", expect=0).json
+    assert [each["quality"]["mean"] for each in together["candidates"]] == [0.25, 0.25, 1]
+    assert (together["winner"]["config"], len(ranker.requests)) == ({"set": "all"}, 100)
     write_experiment(tmp_path, None, grid={"mode": ["json", "xml"]}, **keys)
     assert "e.yaml:2: mode: " in tailgate("experiment", file, "--dry-run", expect=2).stderr

@@ -22,7 +22,7 @@ from support.experiments import (
     write_experiment,
     write_tasks,
 )
-from support.mock_servers import Http1Server
+from support.mock_servers import Http1Server, event
 
 RUN = ("experiment", "e.yaml", "--out", "out", "--json")
 RESUME = (*RUN, "--resume")
@@ -49,6 +49,10 @@ def begin(tmp_path, serve):
         return model
 
     return with_keys
+
+
+def refusing_a(status):
+    return lambda request: refuse(request, status) if body_of(request)["model"] == "a" else answer_by_skill(request)
 
 
 def journal(folder):
@@ -88,6 +92,14 @@ def test_a_limit_on_spend_is_never_passed_and_nearly_used(tailgate, begin, promp
     assert result["ending"] == "spend_limit"
     assert 19 <= len(model.requests) <= 20
     assert result["cost"] == pytest.approx(len(model.requests) * each)
+
+
+def test_a_call_that_broke_off_counts_toward_the_limit_at_its_greatest_cost(tailgate, begin):
+    keys = {"price": {"in": 0, "out": 1000}, "max_tokens": 100, "limits": {"spend": 0.35}}
+    model = begin(Model(then=lambda request: request.answer(body=event("a"))), **keys)
+    result = tailgate(*RUN, expect=4).json
+    assert (result["ending"], len(model.requests)) == ("spend_limit", 3)
+    assert any("may have cost up to" in warning for warning in result["warnings"])
 
 
 def test_calls_cancelled_at_the_time_limit_are_no_sample(tailgate, begin):
@@ -210,12 +222,17 @@ def test_a_first_shard_that_fails_wholly_is_no_outage_if_the_next_task_succeeds(
     assert [each["quality"]["mean"] for each in tailgate(*RUN, expect=0).json["candidates"]] == [39 / 40] * 2
 
 
-def test_one_broken_model_is_stopped_and_the_others_go_on(tailgate, begin):
-    begin(
-        Model(then=lambda request: (refuse if body_of(request)["model"] == "a" else answer_by_skill)(request)),
-        grid=BOTH_GOOD,
-    )
-    assert states(tailgate(*RUN, expect=0).json) == {"a": "stopped", "b": "accepted"}
+@pytest.mark.parametrize("status", [404, 500])
+def test_one_broken_model_is_stopped_and_the_others_go_on(tailgate, begin, status):
+    begin(Model(then=refusing_a(status)), grid=BOTH_GOOD)
+    result = tailgate(*RUN, expect=0).json
+    assert states(result) == {"a": "stopped", "b": "accepted"}
+    assert f"with 10 for a; one is: HTTP {status}: broken" in result["warnings"][0]
+
+
+def test_a_missing_baseline_ends_a_run_that_compares_with_it(tailgate, begin):
+    begin(Model(then=refusing_a(404)), grid=BOTH_GOOD, accept=None)
+    assert tailgate(*RUN, expect=1).json["candidates"][0]["n"] == 0
 
 
 def test_an_outage_in_the_middle_costs_no_quality(tailgate, tmp_path, begin, serve):

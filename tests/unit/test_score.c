@@ -187,10 +187,6 @@ TEST(a_commands_score_is_scaled_from_its_declared_range) {
     assert_false(tg_command_score(self.scoring.items, TG_LIT("0"), &score, &self.err));
     assert_contains(self.err.message, "outside its range of 1 to 5");
     assert_false(tg_command_score(self.scoring.items, TG_LIT("{\"score\":null}"), &score, &self.err));
-    tg_buf line = {0};
-    tg_command_question(TG_LIT("{\r\n\"a\":1}"), TG_LIT("x\ny"), TG_LIT("{}"), &line);
-    assert_slice(tg_buf_slice(&line), "{\"task\":{  \"a\":1},\"reply\":\"x\\ny\",\"config\":{}}");
-    tg_buf_deinit(&line);
     unload(&self);
 }
 
