@@ -48,6 +48,7 @@ benchmark-tools: all $(VENV)/installed
 
 benchmark: benchmark-tools
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
+	$(if $(filter --quick,$(ARGS)),,$(VENV)/bin/python benchmarks/vectors.py $(filter --write,$(ARGS)))
 
 benchmark-vectors: benchmark-tools
 	$(VENV)/bin/python benchmarks/vectors.py $(ARGS)
@@ -115,6 +116,8 @@ fuzz: fuzzer
 test-real: all sanitized
 	@scripts/program.sh llama-server >/dev/null
 	@scripts/program.sh ollama >/dev/null
+	@scripts/program.sh postgres >/dev/null
+	@scripts/program.sh mlflow >/dev/null
 	@scripts/deps.sh real
 	TAILGATE_BIN=build/tailgate $(PYTEST) tests/real $(ARGS)
 	TAILGATE_BIN=build/sanitized/tailgate $(PYTEST) tests/real --ignore tests/real/test_install.py $(ARGS)
