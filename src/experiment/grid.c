@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/random.h"
+#include "base/digest.h"
 #include "base/secret.h"
 #include "experiment/store.h"
 #include "format/json_members.h"
@@ -75,8 +75,6 @@ static bool is_word(const char *text) {
 static const char *word_for(tg_config_reader *reader, const tg_axis *axis, const tg_choice *choice) {
     tg_buf shown = {0}, word = {0};
     tg_json_add_text(tg_slice_of(choice->label), &shown);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < shown.len; i++) hash = tg_mix(hash + (unsigned char)shown.ptr[i]);
     if (choice->variant || (axis->kind == TG_AXIS_MODEL && is_word(tg_buf_str(&shown))))
         tg_buf_add(&word, tg_buf_slice(&shown));
     else if (is_word(tg_buf_str(&shown)))
@@ -84,7 +82,7 @@ static const char *word_for(tg_config_reader *reader, const tg_axis *axis, const
     else if (choice->node)
         tg_buf_printf(&word, "%s:%zu", axis->key, axis->count + 1);
     else
-        tg_buf_printf(&word, "%s:%06x", axis->key, (unsigned)(hash >> 40));
+        tg_buf_printf(&word, "%s:%06x", axis->key, (unsigned)(tg_mix_text(0, tg_buf_slice(&shown)) >> 40));
     tg_buf_deinit(&shown);
     return tg_keys_keep(reader, &word);
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/random.h"
+#include "base/digest.h"
 #include "experiment/mlflow_client.h"
 #include "format/json_members.h"
 #include "run/summary.h"
@@ -187,8 +187,8 @@ tg_mlflow *tg_mlflow_start(const char *folder, tg_notes *notes) {
     mlflow->client = client;
     tg_slice name = tg_slice_of(folder);
     while (tg_slice_ends(name, TG_LIT("/"))) name.len--;
-    for (; name.len && !tg_slice_ends(name, TG_LIT("/")); name.len--)
-        mlflow->folder_hash = tg_mix(mlflow->folder_hash + (unsigned char)name.ptr[name.len - 1]);
+    const char *slash = memrchr(name.ptr, '/', name.len);
+    mlflow->folder_hash = tg_mix_text(0, slash ? tg_slice_between(slash + 1, name.ptr + name.len) : name);
     return mlflow;
 }
 

@@ -161,6 +161,10 @@ bool tg_set_up(tg_runner *runner, size_t candidate) {
     endpoint->target.model = endpoint->found_model = NULL;
     tg_error problem;
     runner->is_set_up = run_command(runner, &runner->spec.setup, candidate, &problem);
-    if (!runner->is_set_up && tg_runner_goes_on(runner)) tg_runner_fail(runner, &problem);
-    return tg_runner_goes_on(runner);
+    if (runner->is_set_up || !tg_runner_goes_on(runner)) return tg_runner_goes_on(runner);
+    tg_runner_note(runner,
+                   "if this setting cannot run, go on without it: tailgate experiment stop %s %s, then --resume",
+                   runner->store.path, runner->result.candidates[candidate].name);
+    tg_runner_fail(runner, &problem);
+    return false;
 }

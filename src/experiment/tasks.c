@@ -13,7 +13,7 @@ enum { MOST_CATEGORIES = 200 };
 static size_t find_category(tg_tasks *tasks, const char *name) {
     tg_texts *known = &tasks->categories;
     for (size_t i = 0; i < known->count; i++)
-        if (strcmp(known->items[i], name) == 0) return i;
+        if (tg_slice_eq_nocase(tg_slice_of(known->items[i]), tg_slice_of(name))) return i;
     if (known->count > MOST_CATEGORIES) return MOST_CATEGORIES;
     tg_texts_add(known, tg_strdup(known->count == MOST_CATEGORIES ? "(others)" : name));
     return known->count - 1;

@@ -29,6 +29,7 @@ typedef struct {
     tg_buf line;
     size_t written;
     int64_t asked_at_ns, sent_at_ns;
+    bool found_all_busy; /* so its time until it was sent is a wait for a copy, and not for the loop */
     tg_child_cb *on_answer;
     void *user;
 } question;
@@ -51,7 +52,7 @@ struct tg_child {
     tg_loop *loop;
     tg_child_settings settings;
     tg_link waiting, copies;
-    int64_t copy_count;
+    int64_t copy_count, open_questions;
     tg_timer dispatch;
 };
 
@@ -64,8 +65,9 @@ static void free_question(question *asked) {
 static void dispatch_soon(tg_child *child) { tg_timer_start(child->loop, &child->dispatch, tg_now_ns()); }
 
 static void answer(tg_child *child, question *asked, tg_child_answer given) {
-    given.waited_ns = asked->sent_at_ns - asked->asked_at_ns;
-    given.took_ns = tg_now_ns() - asked->sent_at_ns;
+    given.waited_ns = asked->found_all_busy ? asked->sent_at_ns - asked->asked_at_ns : 0;
+    given.took_ns = tg_now_ns() - asked->asked_at_ns - given.waited_ns;
+    child->open_questions--;
     dispatch_soon(child);
     asked->on_answer(asked->user, &given);
     free_question(asked);
@@ -335,6 +337,7 @@ int64_t tg_child_resident_bytes(const tg_child *child) {
 void tg_child_ask(tg_child *child, tg_slice json, tg_child_cb *on_answer, void *user) {
     question *asked = TG_NEW(question);
     *asked = (question){.asked_at_ns = tg_now_ns(), .on_answer = on_answer, .user = user};
+    asked->found_all_busy = child->open_questions++ >= tg_max(child->settings.most_copies, 1);
     tg_buf_add(&asked->line, json);
     tg_buf_add_char(&asked->line, '\n');
     tg_list_push_back(&child->waiting, &asked->link);

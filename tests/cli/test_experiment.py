@@ -260,12 +260,12 @@ def test_what_is_filled_in_stays_text(run, model, tmp_path):
 
 
 def test_a_spreadsheets_table_reads_as_json_lines_do(run, model, tmp_path):
-    rows = "".join(f'"q{i}; more";a{i};{["tax", ""][i % 2]}\r\n' for i in range(20))
+    rows = "".join(f'"q{i}; more";a{i};{["tax", "", "Tax ", ""][i % 4]}\r\n' for i in range(20))
     (tmp_path / "tasks.csv").write_text(f"Export\r\nQuestion;Answer;Category\r\n{rows}\r\n", encoding="utf-8-sig")
     winner = run(model, tasks=0, dataset="tasks.csv")["winner"]
-    assert {(each["name"], each["n"], each["quality"]) for each in winner["categories"]} == {
+    assert {((each["name"] or "").lower(), each["n"], each["quality"]) for each in winner["categories"]} == {
         ("tax", 10, 1),
-        (None, 10, 1),
+        ("", 10, 1),
     }
     assert "q7; more" in prompts(model)
 
