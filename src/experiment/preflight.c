@@ -1,6 +1,7 @@
 /* Everything that can be found wrong before the first paid call. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "experiment/prompt.h"
@@ -9,7 +10,7 @@
 #include "format/json_members.h"
 
 enum { TASKS_TO_TRY = 3, SCORER_COPIES = 4, FEWEST_COPIES = 4 };
-static const int64_t memory_for_copies = 1 << 30;
+static const int64_t memory_for_copies = 1 << 30, long_silence_ns = 30 * TG_SECOND;
 static const char made_up_reply[] = "This reply only tries whether the command works.";
 
 static bool blame_task(const tg_spec *spec, const tg_task *task, tg_error *err) {
@@ -140,33 +141,40 @@ typedef struct {
     tg_child *child;
     const tg_scorer *scorer; /* or NULL */
     size_t asked, to_ask;
-    bool works;
+    size_t task;
+    bool works, has_hung, stayed_alive;
     tg_error *err;
 } probe;
 
+static bool read_probe_answer(const probe *self, const tg_child_answer *answer, tg_error *err) {
+    tg_runner *runner = self->runner;
+    if (self->child == runner->retrieve) return tg_read_retrieval(answer, err);
+    if (self->scorer && !answer->problem) return tg_command_score(self->scorer, answer->json, &(double){0}, err);
+    tg_buf objection = {0};
+    bool is_valid = tg_read_check(answer, &objection, err);
+    tg_buf_deinit(&objection);
+    return is_valid;
+}
+
+/* The first problem is the one to report: a later one may only follow from it. */
 static void on_probe_answer(void *user, const tg_child_answer *answer) {
     probe *self = user;
     tg_runner *runner = self->runner;
-    tg_buf objection = {0};
-    if (answer->problem) {
-        *self->err = *answer->problem;
-    } else if (self->scorer) {
-        self->works |= tg_command_score(self->scorer, answer->json, &(double){0}, self->err);
-    } else if (self->child == runner->check) {
-        self->works |= tg_read_check(answer, &objection, self->err);
-    } else if (!self->works && tg_read_retrieval(answer, self->err)) {
-        self->works = true;
-        tg_buf_add(&runner->retrieved, answer->json);
-    }
-    tg_buf_deinit(&objection);
+    tg_error later;
+    bool is_valid = read_probe_answer(self, answer, self->asked == 1 ? self->err : &later);
+    if (is_valid && !self->works && self->child == runner->retrieve) tg_buf_add(&runner->retrieved, answer->json);
+    self->works |= is_valid;
+    self->has_hung = answer->problem && answer->took_ns >= long_silence_ns;
+    self->stayed_alive = !answer->problem && !answer->was_first;
     tg_runner_work_done(runner);
 }
 
 static bool start_probe(tg_runner *runner, void *user) {
     probe *self = user;
     if (self->asked == self->to_ask) return false;
-    const tg_tasks *tasks = &runner->result.tasks;
-    tg_slice task = tg_slice_of(tasks->items[self->asked++ % tasks->count].json), reply = tg_slice_of(made_up_reply);
+    if (!self->works) self->task = self->asked % runner->result.tasks.count;
+    self->asked++;
+    tg_slice task = tg_slice_of(runner->result.tasks.items[self->task].json), reply = tg_slice_of(made_up_reply);
     runner->busy++;
     tg_ask_command(self->child, &runner->entries[0], task, self->child == runner->retrieve ? NULL : &reply,
                    on_probe_answer, self);
@@ -180,10 +188,17 @@ static bool conclude_probe(probe *self) {
     return self->works;
 }
 
-/* One task that it fails on does not show that it cannot work. */
+/* One task that it fails on does not show that it cannot work. One that ends after each answer would lose the tasks
+ * that reach it as it ends, so it is asked again. */
 static bool try_command(probe *self) {
-    while (!self->works && self->to_ask++ < TASKS_TO_TRY) tg_runner_work(self->runner, 1, start_probe, self);
-    if (conclude_probe(self)) return true;
+    while (!self->works && !self->has_hung && self->to_ask++ < TASKS_TO_TRY)
+        tg_runner_work(self->runner, 1, start_probe, self);
+    self->to_ask = self->asked + self->works;
+    tg_runner_work(self->runner, 1, start_probe, self);
+    if (conclude_probe(self))
+        return self->stayed_alive ||
+               tg_fail(self->err, TG_ERR_USAGE, "let it read stdin in a loop, and print a line for each line",
+                       "the command answers once, but not a second time");
     if (strstr(self->err->message, "KeyError"))
         tg_error_advise(self->err, "each line is like {\"task\": {...}, \"variables\": {...}%s}",
                         self->child == self->runner->retrieve ? "" : ", \"reply\": \"...\"");
