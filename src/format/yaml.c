@@ -218,17 +218,22 @@ static bool read_stream(reader *from) {
     return false;
 }
 
-bool tg_yaml_load(tg_yaml *yaml, const char *path, tg_error *err) {
+bool tg_yaml_parse(tg_yaml *yaml, const char *path, tg_slice text, tg_error *err) {
     *yaml = (tg_yaml){.path = tg_strdup(path)};
-    tg_buf text = {0};
-    if (!tg_text_read_all(path, &text, err)) return false;
-    reader from = {.yaml = yaml, .text = tg_buf_slice(&text), .err = err};
+    reader from = {.yaml = yaml, .text = text, .err = err};
     if (!yaml_parser_initialize(&from.parser)) tg_out_of_memory();
     yaml_parser_set_input_string(&from.parser, (const unsigned char *)from.text.ptr, from.text.len);
     bool valid = read_stream(&from);
     yaml_event_delete(&from.event);
     yaml_parser_delete(&from.parser);
     tdestroy(from.anchors, free);
+    return valid;
+}
+
+bool tg_yaml_load(tg_yaml *yaml, const char *path, tg_error *err) {
+    *yaml = (tg_yaml){0};
+    tg_buf text = {0};
+    bool valid = tg_text_read_all(path, &text, err) && tg_yaml_parse(yaml, path, tg_buf_slice(&text), err);
     tg_buf_deinit(&text);
     return valid;
 }

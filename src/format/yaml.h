@@ -28,6 +28,8 @@ typedef struct {
 
 /* Call tg_yaml_deinit whatever the result. */
 bool tg_yaml_load(tg_yaml *yaml, const char *path, tg_error *err);
+/* The same for text that stands for a file at that path. */
+bool tg_yaml_parse(tg_yaml *yaml, const char *path, tg_slice text, tg_error *err);
 void tg_yaml_deinit(tg_yaml *yaml);
 
 /* Puts "PATH:LINE: " before the error's message, and is false. */

@@ -102,7 +102,9 @@ static bool read_file(tg_config_reader *reader, const tg_gateway_flags *flags) {
         return tg_fail(reader->err, TG_ERR_USAGE, "put them into the file, or leave out --config",
                        "--upstream, --deadline, --stall, --healthy and --hedge do not go with --config");
     tg_yaml *source = &tg_config_of(reader)->source;
-    if (!tg_yaml_load(source, flags->path, reader->err)) return false;
+    bool is_read = flags->content ? tg_yaml_parse(source, flags->path, tg_slice_of(flags->content), reader->err)
+                                  : tg_yaml_load(source, flags->path, reader->err);
+    if (!is_read) return false;
     if (!source->root)
         return tg_fail(reader->err, TG_ERR_USAGE, "give it upstreams and routes", "%s: it is empty", flags->path);
     return read_top(reader, source->root);

@@ -97,6 +97,7 @@ typedef struct {
     bool is_private;
     const char *deadline, *stall, *healthy, *hedge; /* only with `upstreams` */
     const struct tg_extension *extension;           /* or NULL; what the file may configure beside the gateway */
+    const char *content;                            /* or NULL; is read in place of the file's */
 } tg_gateway_flags;
 
 /* Reads the environment and files, and sends nothing. The result has one reference. */

@@ -1,10 +1,8 @@
 #include "recommend/trial.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/path.h"
-#include "base/write.h"
 #include "gateway/gateway.h"
 #include "recommend/recommender.h"
 #include "recommend/service.h"
@@ -62,8 +60,8 @@ static bool write_config(const tg_trial_order *order, tg_buf *out, tg_error *err
     return true;
 }
 
-static bool load_file(tg_trial *trial, const char *path, tg_error *err) {
-    tg_gateway_flags flags = {.path = path, .is_private = true, .extension = &trial->extension};
+static bool load_file(tg_trial *trial, const char *path, const char *content, tg_error *err) {
+    tg_gateway_flags flags = {.path = path, .content = content, .is_private = true, .extension = &trial->extension};
     trial->config = tg_gateway_config_load(&flags, err);
     return trial->config && (trial->config->extension_state ||
                              tg_fail(err, TG_ERR_USAGE, "add one, as in recommend: {index: shop.idx, route: ranker}",
@@ -78,15 +76,9 @@ static void forget_place(const char *path, tg_error *err) {
 
 static bool load_made_up(tg_trial *trial, tg_error *err) {
     tg_buf text = {0};
-    int fd = memfd_create("recommend.yaml", MFD_CLOEXEC);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    bool loaded = write_config(trial->order, &text, err) &&
-                  ((fd >= 0 && tg_write_all(fd, tg_buf_slice(&text))) ||
-                   tg_fail(err, TG_ERR_RUN, NULL, "cannot make a file in memory: %s", strerror(errno))) &&
-                  load_file(trial, path, err);
+    const char *path = "recommend.yaml";
+    bool loaded = write_config(trial->order, &text, err) && load_file(trial, path, tg_buf_str(&text), err);
     if (!loaded) forget_place(path, err);
-    if (fd >= 0) close(fd);
     tg_buf_deinit(&text);
     return loaded;
 }
@@ -95,7 +87,7 @@ tg_trial *tg_trial_start(const tg_trial_order *order, tg_error *err) {
     tg_trial *trial = TG_NEW(tg_trial);
     *trial = (tg_trial){.extension = tg_recommend_extension, .order = order};
     trial->extension.load = load;
-    if (order->config_path ? load_file(trial, order->config_path, err) : load_made_up(trial, err))
+    if (order->config_path ? load_file(trial, order->config_path, NULL, err) : load_made_up(trial, err))
         trial->gateway = tg_gateway_start(trial->config, &(tg_gateway_observer){0}, err);
     trial->order = NULL;
     if (trial->gateway) return trial;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/alloc.h"
+#include "base/ratio.h"
 #include "base/units.h"
 #include "run/comparison.h"
 #include "run/unlike.h"
@@ -35,9 +36,8 @@ static void add_if_unlike(const char *what, const tg_batches *a, const tg_batche
         add_pair(what, tg_show_number(mean_of(a)), tg_show_number(mean_of(b)), out);
 }
 
-static double share_of(int64_t part, int64_t whole) { return whole ? (double)part / (double)whole : NAN; }
 static double cache_hit_rate(const tg_tally *tally) {
-    return share_of(tally->prompts.cache_hits, tally->prompts.cache_reports);
+    return tg_ratio((double)tally->prompts.cache_hits, tally->prompts.cache_reports);
 }
 
 static void add_if_shares_unlike(const char *what, double a, double b, tg_buf *out) {
@@ -72,8 +72,8 @@ static void describe_unlike_records(const tg_comparison *comparison, const tg_si
     if (tg_sides_share_tokenizer(evidence))
         add_if_unlike("mean output tokens", &a->output_tokens, &b->output_tokens, 0.1, out);
     add_if_shares_unlike("cache hits", cache_hit_rate(first), cache_hit_rate(second), out);
-    add_if_shares_unlike("streamed replies", share_of(first->metrics[TG_TTFT].count, first->outcomes[TG_OK]),
-                         share_of(second->metrics[TG_TTFT].count, second->outcomes[TG_OK]), out);
+    add_if_shares_unlike("streamed replies", tg_ratio((double)first->metrics[TG_TTFT].count, first->outcomes[TG_OK]),
+                         tg_ratio((double)second->metrics[TG_TTFT].count, second->outcomes[TG_OK]), out);
 }
 
 static void warn_of_workloads(tg_comparison *comparison, const tg_side_evidence evidence[TG_SIDES]) {
@@ -118,7 +118,7 @@ static void warn_of_shared_cache(tg_comparison *comparison) {
         const tg_tally *tally = comparison->sides[i].summary->tally;
         bool is_meant = tally->prompts.prefix_reports || tally->prompts.repeated;
         if (!comparison->is_interleaved || is_meant ||
-            !(share_of(tally->tokens.cached, tg_max(0, tally->tokens.input)) > 0.25))
+            !(tg_ratio((double)tally->tokens.cached, tg_max(0, tally->tokens.input)) > 0.25))
             return;
     }
     tg_warnings_add(

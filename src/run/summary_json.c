@@ -2,12 +2,11 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/ratio.h"
 #include "base/units.h"
 #include "format/json_write.h"
 #include "run/groups.h"
 #include "run/summary.h"
-
-static double ratio(double part, int64_t whole) { return whole > 0 ? part / (double)whole : NAN; }
 
 static void put_time(tg_writer *writer, const char *key, int64_t unix_us) {
     tg_put_text(writer, key, unix_us < 0 ? NULL : tg_show_time(unix_us).text);
@@ -97,8 +96,8 @@ static void put_milestones(tg_writer *writer, const tg_tally *tally) {
 
 static void put_cache(tg_writer *writer, const tg_prompt_tally *prompts) {
     tg_put_object(writer, "cache");
-    tg_put_number(writer, "hit_rate", ratio((double)prompts->cache_hits, prompts->cache_reports));
-    tg_put_number(writer, "prefix_hit_rate", ratio((double)prompts->prefix_hits, prompts->prefix_reports));
+    tg_put_number(writer, "hit_rate", tg_ratio((double)prompts->cache_hits, prompts->cache_reports));
+    tg_put_number(writer, "prefix_hit_rate", tg_ratio((double)prompts->prefix_hits, prompts->prefix_reports));
     tg_put_object_end(writer);
 }
 
@@ -110,8 +109,8 @@ static void put_cost(tg_writer *writer, const tg_tally *tally) {
     }
     tg_put_object(writer, "cost");
     tg_put_number(writer, "total", cost->total);
-    tg_put_number(writer, "per_request", ratio(cost->total, tally->total));
-    tg_put_number(writer, "per_good_request", ratio(cost->total, tally->good));
+    tg_put_number(writer, "per_request", tg_ratio(cost->total, tally->total));
+    tg_put_number(writer, "per_good_request", tg_ratio(cost->total, tally->good));
     tg_put_number(writer, "estimated", cost->estimated_total);
     tg_put_int(writer, "estimated_requests", cost->estimated);
     tg_put_number(writer, "warmup", cost->warmup_total);
@@ -130,7 +129,7 @@ static void put_served(tg_writer *writer, const tg_served_tally *served) {
     for (size_t i = TG_SERVED_LLM; i < TG_SERVED_COUNT; i++) tg_put_int(writer, tg_served_by_names[i], served->by[i]);
     tg_put_object_end(writer);
     tg_put_number(writer, "llm_served_rate",
-                  ratio((double)served->by[TG_SERVED_LLM], served->total - served->by[TG_SERVED_CACHE]));
+                  tg_ratio((double)served->by[TG_SERVED_LLM], served->total - served->by[TG_SERVED_CACHE]));
     tg_put_object(writer, "why");
     for (size_t i = 0; i < served->why_count; i++) {
         tg_put_key(writer, tg_slice_of(served->whys[i].word));
