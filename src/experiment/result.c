@@ -123,8 +123,16 @@ int64_t tg_result_calls_saved(const tg_result *result) {
     return saved;
 }
 
+double tg_result_gate_confidence(const tg_result *result) {
+    int64_t finalists = 0;
+    for (size_t i = 0; i < result->count; i++)
+        finalists += result->candidates[i].standing.verdict == TG_PASS && !result->candidates[i].ending.len;
+    double confidence = result->terms.confidence;
+    return confidence > 0 && finalists > 1 ? 1 - (1 - confidence) / (double)finalists : confidence;
+}
+
 tg_verdict tg_timing_judge(const tg_result *result, const tg_timing *timing, size_t gate, tg_buf *why) {
-    tg_manifest manifest = {.rules = result->gates, .confidence = result->terms.confidence};
+    tg_manifest manifest = {.rules = result->gates, .confidence = tg_result_gate_confidence(result)};
     tg_summary summary = {.tally = &timing->tally,
                           .manifest = &manifest,
                           .judgements = tg_alloc(result->gates.count, sizeof(tg_judgement))};
@@ -290,11 +298,10 @@ static const tg_candidate *find_winner(const tg_result *result) {
 }
 
 void tg_result_conclude(tg_result *result) {
-    for (size_t i = 0; i < result->count; i++) {
-        tg_candidate *candidate = &result->candidates[i];
-        candidate->standing = tg_contest_standing(result->ledger->contest, i);
-        candidate->state = judge_candidate(result, candidate);
-    }
+    for (size_t i = 0; i < result->count; i++)
+        result->candidates[i].standing = tg_contest_standing(result->ledger->contest, i);
+    for (size_t i = 0; i < result->count; i++)
+        result->candidates[i].state = judge_candidate(result, &result->candidates[i]);
     result->winner = find_winner(result);
     tg_result_warn(result);
 }

@@ -173,6 +173,8 @@ double tg_candidate_task_cost(const tg_candidate *candidate);
 double tg_candidate_rank(const tg_result *result, const tg_candidate *candidate, const tg_timing *timing);
 /* Appends a sentence on a standing that has scores. */
 void tg_standing_explain(const tg_standing *standing, tg_buf *out);
+/* Those whose quality passes share the gates' error rate, since each is a chance for a slow one to win. */
+double tg_result_gate_confidence(const tg_result *result);
 /* The verdict of one of the timing's gates. `why`, unless NULL, gets a sentence. */
 tg_verdict tg_timing_judge(const tg_result *result, const tg_timing *timing, size_t gate, tg_buf *why);
 /* The calls of part one that were not made because their candidates were stopped. */

@@ -50,7 +50,7 @@ static void describe(trial *self) {
     const tg_rules *gates = &runner->result.gates;
     manifest->rules = (tg_rules){tg_alloc(gates->count, sizeof(tg_rule)), gates->count, gates->count};
     memcpy(manifest->rules.items, gates->items, gates->count * sizeof(tg_rule));
-    manifest->confidence = runner->result.terms.confidence;
+    manifest->confidence = tg_result_gate_confidence(&runner->result);
     manifest->threads = 1;
     manifest->state = TG_RUN_RUNNING;
     tg_buf_printf(&manifest->title, "%.*s, concurrency %d", TG_SLICE_ARG(tg_buf_slice(&entry->name)),

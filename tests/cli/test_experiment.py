@@ -38,7 +38,7 @@ shards: 10
 concurrency: 8
 price: {large: {in: 3, out: 15}, small: {in: 0.2, out: 0.6}}
 limits: {time: 30m, spend: 5, calls: 20000}
-validate: {concurrency: [2, 5], requests: 20}
+validate: {concurrency: [2, 5], requests: 25}
 """
 
 
@@ -86,21 +86,21 @@ def test_the_manuals_example_finds_the_fastest_that_is_good_enough(tailgate, tmp
     assert terse["latency"]["contended"]
 
     large = sum(body_of(request)["model"] == "large" for request in server.requests)
-    assert result["calls"] == len(server.requests) == 6 * 10 + 2 * (100 + 2 * 3 * 20)
+    assert result["calls"] == len(server.requests) == 6 * 10 + 2 * (100 + 2 * 3 * 25)
     assert result["calls_saved"] == 6 * 90
     assert result["cost"] == pytest.approx((large * 60 + (result["calls"] - large) * 3.2) / 1e6)
     assert all(body_of(request)["temperature"] == 0 for request in server.requests)
     assert read_json(tmp_path / "out/result.json") == result
     assert tailgate("experiment", "show", "out", "--json", expect=0).json["candidates"] == result["candidates"]
 
-    alone = ["Think" in prompt for prompt in prompts(server)[-240:]]
-    assert alone == [True] * 120 + [False] * 120
+    alone = ["Think" in prompt for prompt in prompts(server)[-300:]]
+    assert alone == [True] * 150 + [False] * 150
     for level in terse["validation"]:
         assert [gate["verdict"] for gate in level["gates"]] == ["pass"]
-        assert [len(read_records(tmp_path / "out" / trial)) for trial in level["trials"]] == [20] * 3
+        assert [len(read_records(tmp_path / "out" / trial)) for trial in level["trials"]] == [25] * 3
     trial = tmp_path / "out" / terse["validation"][1]["trials"][0]
     assert most_at_once(read_records(trial)) == 5
-    assert tailgate("report", trial, "--json").json["requests"]["ok"] == 20
+    assert tailgate("report", trial, "--json").json["requests"]["ok"] == 25
 
 
 def test_candidates_see_the_same_shuffled_tasks_in_turn(run, model, tmp_path):
@@ -496,3 +496,10 @@ def test_recommender_settings_are_compared_with_retrieval_alone(tailgate, tmp_pa
     assert (together["winner"]["config"], len(ranker.requests)) == ({"set": "all"}, 100)
     write_experiment(tmp_path, None, grid={"mode": ["json", "xml"]}, **keys)
     assert "e.yaml:2: mode: " in tailgate("experiment", file, "--dry-run", expect=2).stderr
+
+
+@pytest.mark.parametrize(("models", "requests", "code"), [("a", 59, 0), ("ab", 71, 4), ("ab", 72, 0)])
+def test_finalists_share_the_error_rate_of_the_gates(run, model, models, requests, code):
+    """0.95 to the power of 59 is just under 5%, and to that of 72 under half of it."""
+    validate = {"concurrency": [1], "requests": requests, "trials": 1}
+    run(model, grid={"model": [*models]}, accept=["quality>=0.5", "e2e.p95<=60s"], validate=validate, expect=code)
