@@ -18,6 +18,7 @@ csv           2000   512  format/csv
 values       10000   128  run/rule run/metric base/units format/spelling workload/spread
 url           3000   512  net/url net/proxy base/secret
 prometheus    3000   512  diagnose/server_view format/prometheus
+http          3000  1024  net/http_parser net/retry_after
 reply         3000  4096  llm/*
 request       3000  4096  gateway/translate* gateway/inquiry
 translation   3000  4096  gateway/translate_reply
@@ -25,12 +26,15 @@ dataset       1000  2048  workload/dataset*
 trace         1000  1024  workload/trace* format/spelling
 spans          500  4096  diagnose/span_*
 run            200 16384  run/* diagnose/sketch diagnose/server_view
+pool           200 16384  run/*
+compare        200 16384  run/record_json run/comparison*
 catalogue      500  1024  recommend/catalogue recommend/events
 npy           1000   512  recommend/npy
 index         1000  8192  recommend/index_file
 vectors       1000 32768  recommend/vectors
 session       2000  2048  llm/recommend recommend/filter
 ranking       3000  1024  recommend/opinion
+flags          500  1024  cli/*_options cli/bench_job
 serve          500  2048  gateway/config* recommend/settings telemetry/alert_settings
 experiment     500  2048  experiment/spec experiment/grid experiment/variant experiment/score_config
 journal        300 16384  experiment/journal experiment/store experiment/result

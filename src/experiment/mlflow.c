@@ -103,7 +103,8 @@ static void put_quality(batch *self, const tg_result *result, const tg_candidate
 }
 
 static void put_levels(batch *self, const tg_candidate *candidate) {
-    for (const tg_level *level = candidate->levels; level < candidate->levels + candidate->level_count; level++) {
+    for (const tg_level *level = candidate->levels; level && level < candidate->levels + candidate->level_count;
+         level++) {
         char prefix[40];
         snprintf(prefix, sizeof prefix, "concurrency_%d.", (int)level->concurrency);
         self->step = (int64_t)level->trials.count;

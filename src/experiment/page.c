@@ -81,7 +81,7 @@ static void add_bubbles(tg_plot *plot, const tg_result *result, tg_candidate_sta
                                                                                               "second", "good", "bad",
                                                                                               "quiet"};
     bool has_begun = false;
-    for (const tg_candidate *each = result->candidates; each < result->candidates + result->count; each++) {
+    for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++) {
         tg_quality_estimate quality = each->standing.quality;
         if (each->state != state || !quality.n || isnan(p99_of(result, each))) continue;
         if (!has_begun) tg_plot_series(plot, labels[state], "bubbles", looks[state]);
@@ -170,7 +170,7 @@ static void add_latency(const tg_result *result, tg_buf *out) {
     tg_page_section(out, "latency", "Latency");
     tg_page_table(out, (const char *const[]){"Candidate", "Load", "Tasks", "Failed", "p50", "p95", "p99", "Model p50",
                                              "Application p50", NULL});
-    for (const tg_candidate *each = result->candidates; each < result->candidates + result->count; each++) {
+    for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++) {
         if (!each->level_count) add_timing(result, each, NULL, out);
         for (size_t i = 0; i < each->level_count; i++) add_timing(result, each, &each->levels[i], out);
     }

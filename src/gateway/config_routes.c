@@ -192,7 +192,7 @@ bool tg_route_from_flags(tg_config_reader *reader, const tg_gateway_flags *flags
 
 const tg_route *tg_route_find(const tg_gateway_config *config, tg_slice model) {
     const tg_route *any = NULL;
-    for (const tg_route *route = config->routes; route < config->routes + config->route_count; route++) {
+    for (const tg_route *route = config->routes; route && route < config->routes + config->route_count; route++) {
         if (tg_slice_eq(model, tg_slice_of(route->name))) return route;
         if (route->name[0] == '*') any = route;
     }

@@ -130,10 +130,11 @@ static tg_http_step count_framing(tg_http_parser *parser, tg_http_step step, siz
     return step;
 }
 
-/* llhttp joins such a line to the one before, where a proxy in front of us may have read a header of its own. */
-static bool has_folded_line(tg_http_parser *parser, tg_slice head) {
+/* llhttp joins a folded line to the one before, and some versions take a line that starts with its colon. A proxy in
+ * front of us may have read either in another way. */
+static bool has_nameless_line(tg_http_parser *parser, tg_slice head) {
     for (tg_slice line; head.len;) {
-        if (parser->after_line_end && (head.ptr[0] == ' ' || head.ptr[0] == '\t')) return true;
+        if (parser->after_line_end && (head.ptr[0] == ' ' || head.ptr[0] == '\t' || head.ptr[0] == ':')) return true;
         parser->after_line_end = tg_slice_cut(&head, '\n', &line);
     }
     return false;
@@ -146,7 +147,7 @@ tg_http_step tg_http_parser_next(tg_http_parser *parser, tg_slice *bytes) {
     llhttp_errno_t result = llhttp_execute(llhttp, start, bytes->len);
     if (result != HPE_OK && result != HPE_PAUSED) return TG_HTTP_MALFORMED;
     size_t consumed = result == HPE_OK ? bytes->len : (size_t)(llhttp_get_error_pos(llhttp) - start);
-    if (parser->in_head && llhttp->type == HTTP_REQUEST && has_folded_line(parser, (tg_slice){start, consumed}))
+    if (parser->in_head && llhttp->type == HTTP_REQUEST && has_nameless_line(parser, (tg_slice){start, consumed}))
         return TG_HTTP_MALFORMED;
     *bytes = tg_slice_after(*bytes, consumed);
     return count_framing(parser, result == HPE_OK ? TG_HTTP_MORE : parser->paused_for, consumed);

@@ -199,7 +199,7 @@ static void read_numbers(tg_catalogue *catalogue) {
 bool tg_catalogue_read(tg_catalogue *catalogue, const char *path, tg_notes *notes, tg_error *err) {
     reader read = {.catalogue = catalogue};
     tg_leftovers leftovers = {take_leftover, &read};
-    read.rows = (tg_rows){.layout = {aliases, FIELD_COUNT, ID, false}, .leftovers = &leftovers};
+    read.rows = (tg_rows){.layout = {aliases, FIELD_COUNT, .key_field = ID}, .leftovers = &leftovers};
     bool valid = tg_read_item_rows(&read.rows, path, take_item, &read, notes, err);
     tg_buf_deinit(&read.key);
     tg_buf_deinit(&read.text);

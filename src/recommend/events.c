@@ -183,7 +183,7 @@ bool tg_events_read(tg_events *events, const char *path, const tg_catalogue *cat
     reader read = {.events = events,
                    .ids = tg_draft_table(&catalogue->ids.texts),
                    .id_slots = tg_draft_table(&catalogue->ids.slots),
-                   .rows.layout = {aliases, FIELD_COUNT, ITEM, false}};
+                   .rows.layout = {aliases, FIELD_COUNT, .key_field = ITEM}};
     bool valid = tg_read_item_rows(&read.rows, path, take_event, &read, notes, err) && settle_times(&read, path, err);
     if (valid) add_notes(&read, path, notes);
     tg_buf_deinit(&read.text);

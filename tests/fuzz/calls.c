@@ -7,7 +7,47 @@
 #include "gateway/translate.h"
 #include "llm/endpoint.h"
 #include "llm/reply.h"
+#include "net/retry_after.h"
 #include "run/record_json.h"
+
+static void add_head(const tg_http_head *head, tg_buf *out) {
+    tg_buf_printf(out, "%d %.*s ", head->status, TG_SLICE_ARG(tg_buf_slice(&head->target)));
+    tg_slice rest = tg_buf_slice(&head->fields);
+    for (tg_slice name, value; tg_http_next_header(&rest, &name, &value);) {
+        bool is_request = head->method != NULL;
+        CHECK_ON(name, (!is_request || tg_http_is_header_name(name)) && !strpbrk(fuzz_string(value), "\r\n"));
+        tg_buf_printf(out, "%.*s=%.*s\n", TG_SLICE_ARG(name), TG_SLICE_ARG(value));
+    }
+    CHECK(tg_http_retry_after_ns(head, 1700000000 * TG_SECOND) >= 0);
+}
+
+static void add_messages(llhttp_type_t type, tg_slice wire, size_t piece_size, tg_buf *out) {
+    tg_http_parser parser;
+    tg_http_parser_init(&parser, type);
+    tg_http_step step = TG_HTTP_MORE;
+    while (wire.len && step == TG_HTTP_MORE) {
+        tg_slice piece = fuzz_alone(tg_slice_first(wire, piece_size));
+        wire = tg_slice_after(wire, piece.len);
+        while ((step = tg_http_parser_next(&parser, &piece)) != TG_HTTP_MORE && step <= TG_HTTP_END) {
+            if (step == TG_HTTP_HEAD) add_head(&parser.head, out);
+            if (step == TG_HTTP_BODY) tg_buf_add(out, parser.body);
+            if (step == TG_HTTP_END) tg_buf_printf(out, "end %d\n", parser.keep_alive);
+            if (step == TG_HTTP_END && !parser.keep_alive) break;
+        }
+    }
+    tg_buf_printf(out, "step %d", (int)step);
+    tg_http_parser_deinit(&parser);
+}
+
+/* Requests or replies, the size of a piece, and the bytes of a connection. */
+void fuzz_http(tg_slice input) {
+    llhttp_type_t type = fuzz_take_choice(&input, 2) ? HTTP_RESPONSE : HTTP_REQUEST;
+    size_t piece_size = 1 + fuzz_take_choice(&input, 32);
+    tg_buf whole = {0}, split = {0};
+    add_messages(type, input, SIZE_MAX, &whole);
+    add_messages(type, input, piece_size, &split);
+    fuzz_check_same(&whole, &split);
+}
 
 static const tg_endpoint *endpoint_at(size_t choice) {
     static const char *milestones[] = {"found=sources", "tool=/type=tool"};

@@ -1,12 +1,9 @@
-/* Targets for datasets, traces, spans and run folders. */
+/* Targets for datasets, traces and spans. */
 #include "fuzz.h"
 
 #include "format/json_scan.h"
-#include "report/export.h"
-#include "report/findings.h"
 #include "report/html.h"
 #include "report/trace_report.h"
-#include "run/folder_read.h"
 #include "workload/dataset.h"
 #include "workload/trace.h"
 
@@ -64,7 +61,21 @@ void fuzz_trace(tg_slice input) {
     tg_notes_deinit(&notes);
 }
 
+static void check_path_covers_the_root(const tg_span_trace *trace) {
+    tg_span_tree tree;
+    if (!tg_span_tree_build(&tree, trace)) return;
+    int64_t reached_ns = 0, critical_ns = 0;
+    for (size_t i = 0; i < tree.segment_count; i++) {
+        CHECK(tree.segments[i].start_ns == reached_ns && tree.segments[i].end_ns >= reached_ns);
+        reached_ns = tree.segments[i].end_ns;
+    }
+    for (size_t i = 0; i < tree.node_count; i++) critical_ns += tree.nodes[i].critical_ns;
+    CHECK(reached_ns == tree.root_ns && critical_ns == tree.root_ns);
+    tg_span_tree_deinit(&tree);
+}
+
 static void check_survey(const tg_span_set *set) {
+    for (size_t i = 0; i < tg_span_set_trace_count(set); i++) check_path_covers_the_root(tg_span_set_trace(set, i));
     tg_error err = {0};
     tg_what_if what_if = {0};
     if (!tg_what_if_add(&what_if, "llm=0.5", &err) || !tg_what_if_resolve(&what_if, set, &err))
@@ -90,61 +101,4 @@ void fuzz_spans(tg_slice input) {
         check_survey(set);
     tg_span_set_free(set);
     tg_notes_deinit(&notes);
-}
-
-typedef struct {
-    tg_run_pool pool;
-    tg_analysis analysis;
-    tg_slicing slicing;
-} report;
-
-static void analyse(void *user, const tg_record *record) { tg_analysis_add(&((report *)user)->analysis, record); }
-
-static void slice(void *user, const tg_record *record) {
-    report *self = user;
-    tg_slicing_add(&self->slicing, &self->analysis.tally, record);
-}
-
-static void check_reports(const report *self, bool is_sliced) {
-    static void (*const checks[])(tg_buf *) = {
-        [TG_AS_TEXT] = fuzz_check_terminal, [TG_AS_JSON] = fuzz_check_json,   [TG_AS_MARKDOWN] = fuzz_check_terminal,
-        [TG_AS_CSV] = fuzz_check_terminal,  [TG_AS_HTML] = fuzz_check_markup, [TG_AS_JUNIT] = fuzz_check_markup,
-        [TG_AS_VLLM] = fuzz_check_json};
-    tg_report_view view = {&self->analysis, &self->pool, &self->slicing, is_sliced};
-    tg_buf out = {0};
-    for (size_t format = 0; format < TG_COUNT(checks); format++) {
-        tg_export_report(&view, (tg_format)format, &fuzz_style, &out);
-        checks[format](&out);
-    }
-    tg_write_findings(&self->analysis, &fuzz_style, &out);
-    fuzz_check_terminal(&out);
-}
-
-static bool read_run(report *self, tg_error *err) {
-    tg_analysis *analysis = &self->analysis;
-    tg_analysis_init(analysis, &self->pool.manifest);
-    if (!tg_run_pool_read(&self->pool, analyse, self, err)) return false;
-    if (tg_slicing_needs_whole(&self->slicing)) tg_slicing_lay_out(&self->slicing, &analysis->tally);
-    CHECK(tg_run_pool_read(&self->pool, slice, self, err));
-    if (!tg_analysis_add_servers(analysis, fuzz_folder(), err)) return false;
-    tg_analysis_conclude(analysis);
-    check_reports(self, tg_slicing_finish(&self->slicing, &analysis->tally, &analysis->summary.warnings, err));
-    return true;
-}
-
-/* What to slice by; then the manifest, the records and the servers' metrics. */
-void fuzz_run(tg_slice input) {
-    static const char *const bases[] = {"time", "input", "output", "cache", "model", "route", "upstream", "run", "gpu"};
-    const char *basis = bases[fuzz_take_choice(&input, TG_COUNT(bases))], *folder = fuzz_folder();
-    fuzz_file(TG_MANIFEST_FILE, fuzz_take_part(&input));
-    fuzz_file(TG_RECORDS_FILE, fuzz_take_part(&input));
-    fuzz_file(TG_SERVER_METRICS_FILE, input);
-    report *self = TG_NEW(report);
-    tg_error err = {0};
-    CHECK(tg_slicing_init(&self->slicing, basis, 20, &self->pool, &err));
-    fuzz_explained(tg_run_pool_open(&self->pool, &folder, 1, &err) && read_run(self, &err), &err);
-    tg_slicing_deinit(&self->slicing);
-    tg_analysis_deinit(&self->analysis);
-    tg_run_pool_deinit(&self->pool);
-    free(self);
 }

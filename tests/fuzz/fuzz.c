@@ -1,11 +1,13 @@
 /* Runs the target that TAILGATE_FUZZ_TARGET names. */
 #include "fuzz.h"
 
-#include <dirent.h>
+#include <ctype.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <jansson.h>
 
 #include "base/limits.h"
+#include "base/numbers.h"
 #include "base/texts.h"
 #include "base/write.h"
 #include "format/json_scan.h"
@@ -17,15 +19,16 @@ static const struct {
     const char *name;
     fuzz_target *run;
 } targets[] = {
-    TARGET(sse),     TARGET(json),    TARGET(items),      TARGET(schema),  TARGET(text),      TARGET(csv),
-    TARGET(values),  TARGET(url),     TARGET(prometheus), TARGET(reply),   TARGET(request),   TARGET(translation),
-    TARGET(dataset), TARGET(trace),   TARGET(spans),      TARGET(run),     TARGET(catalogue), TARGET(npy),
-    TARGET(index),   TARGET(vectors), TARGET(session),    TARGET(ranking), TARGET(serve),     TARGET(experiment),
-    TARGET(journal), TARGET(score),
+    TARGET(sse),         TARGET(json),      TARGET(items),      TARGET(schema),     TARGET(text),    TARGET(csv),
+    TARGET(values),      TARGET(url),       TARGET(prometheus), TARGET(http),       TARGET(reply),   TARGET(request),
+    TARGET(translation), TARGET(dataset),   TARGET(trace),      TARGET(spans),      TARGET(run),     TARGET(pool),
+    TARGET(compare),     TARGET(catalogue), TARGET(npy),        TARGET(index),      TARGET(vectors), TARGET(session),
+    TARGET(ranking),     TARGET(flags),     TARGET(serve),      TARGET(experiment), TARGET(journal), TARGET(score),
 };
 
 static fuzz_target *chosen;
 static tg_path folder;
+static tg_slice whole_input;
 static tg_texts copies;
 
 const tg_style fuzz_style = {
@@ -38,13 +41,12 @@ void fuzz_fail(const char *file, int line, const char *property, tg_slice eviden
 
 void fuzz_forbidden_call(void) { fuzz_fail(__FILE__, __LINE__, "no socket, look-up or command", TG_LIT("")); }
 
-static void remove_folder(void) {
-    DIR *listing = opendir(folder.text);
-    if (!listing) return;
-    for (const struct dirent *entry; (entry = readdir(listing));) unlinkat(dirfd(listing), entry->d_name, 0);
-    closedir(listing);
-    rmdir(folder.text);
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
 }
+
+static void remove_folder(void) { nftw(folder.text, remove_entry, 4, FTW_DEPTH | FTW_PHYS); }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) { /* NOLINT(readability-non-const-parameter) */
     for (int i = 1; i < *argc; i++)
@@ -67,7 +69,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) { /* NOLINT(readability-non-co
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
-    chosen((tg_slice){(const char *)data, size});
+    whole_input = (tg_slice){(const char *)data, size};
+    chosen(whole_input);
 
     tg_texts_free_all(&copies);
     copies = (tg_texts){0};
@@ -127,11 +130,23 @@ void fuzz_check_json(tg_buf *out) {
     tg_slice text = tg_buf_slice(out);
     tg_limits.nesting += OWN_LEVELS;
     CHECK_ON(text, tg_json_valid(text));
+    CHECK_ON(text, fuzz_is_utf8(text) || !fuzz_is_utf8(whole_input));
     tg_limits.nesting -= OWN_LEVELS;
     tg_buf_deinit(out);
 }
 
+/* What is not known is left out or shown as a dash, and never as what printf makes of it. */
+static void check_no_nan(tg_buf *out) {
+    if (tg_slice_has_nocase(whole_input, TG_LIT("nan"))) return;
+    const char *text = tg_buf_str(out);
+    for (const char *at = text; (at = strstr(at, "nan")); at++) {
+        bool is_in_a_word = (at > text && isalpha((unsigned char)at[-1])) || isalpha((unsigned char)at[3]);
+        CHECK_ON(tg_slice_first(tg_slice_of(at - tg_min(at - text, 100)), 200), is_in_a_word);
+    }
+}
+
 void fuzz_check_terminal(tg_buf *out) {
+    check_no_nan(out);
     tg_slice text = tg_buf_slice(out);
     CHECK_ON(text, !memchr(text.ptr, '\x1b', text.len) && !memchr(text.ptr, '\0', text.len));
     CHECK_ON(text, fuzz_is_utf8(text));
@@ -140,6 +155,7 @@ void fuzz_check_terminal(tg_buf *out) {
 
 /* The mutator puts this tag into texts. */
 void fuzz_check_markup(tg_buf *out) {
+    check_no_nan(out);
     const char *tag = memmem(tg_buf_str(out), out->len, "<planted", strlen("<planted"));
     CHECK_ON(tg_slice_first(tg_slice_of(tag), 200), !tag);
     tg_buf_deinit(out);

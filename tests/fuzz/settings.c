@@ -1,6 +1,8 @@
-/* Targets for the configurations of serve and experiment, for scorers, and for an experiment's folder. */
+/* Targets for the configurations of bench, serve and experiment, for scorers, and for an experiment's folder. */
 #include "fuzz.h"
 
+#include "cli/commands.h"
+#include "cli/config_file.h"
 #include "experiment/page.h"
 #include "experiment/spec.h"
 #include "experiment/store.h"
@@ -26,6 +28,20 @@ static bool put_configuration(tg_slice content, tg_path *path) {
     return is_usable;
 }
 
+/* The file of bench --config. */
+void fuzz_flags(tg_slice input) {
+    tg_path path;
+    if (!put_configuration(input, &path)) return;
+    const tg_command *bench = &tg_bench_command;
+    void *settings = tg_alloc(1, bench->settings_size);
+    tg_arguments arguments;
+    tg_error err = {0};
+    CHECK(tg_options_parse(bench->groups, settings, 0, NULL, &arguments, &err));
+    fuzz_explained(tg_config_file_apply(path.text, bench->groups, settings, &arguments, &err), &err);
+    tg_options_deinit(bench->groups, settings, &arguments);
+    free(settings);
+}
+
 /* The recommender's own loader would go on to open an index. */
 static void *read_recommend(tg_config_reader *reader, const tg_yaml_node *node) {
     tg_recommend_settings *settings = TG_NEW(tg_recommend_settings);
@@ -45,9 +61,30 @@ void fuzz_serve(tg_slice input) {
     tg_gateway_config *config =
         tg_gateway_config_load(&(tg_gateway_flags){.path = path.text, .extension = &extension}, &err);
     if (!fuzz_explained(config, &err)) return;
-    for (const tg_route *route = config->routes; route < config->routes + config->route_count; route++)
+    for (size_t i = 0; i < config->route_count; i++) {
+        const tg_route *route = &config->routes[i];
         CHECK(route->target_count && tg_route_find(config, tg_slice_of(route->name)) == route);
+    }
     tg_gateway_config_release(config);
+}
+
+/* A resumed run finds each candidate again by the config in its journal. */
+static void check_candidates(tg_spec *spec) {
+    enum { MOST_CHECKED = 16 };
+    tg_error err = {0};
+    tg_config_reader reader = tg_spec_reader(spec, &err);
+    size_t count = tg_grid_size(&spec->grid);
+    for (size_t i = 0; i < count && i < MOST_CHECKED; i++) {
+        tg_variant variant = tg_grid_variant(&spec->grid, i), found;
+        tg_buf config = {0}, again = {0};
+        tg_variant_add_config(&spec->grid, &variant, &config);
+        CHECK_ON(tg_buf_slice(&config), tg_json_valid(tg_buf_slice(&config)));
+        CHECK_ON(tg_slice_of(err.message), tg_variant_from_config(&reader, &spec->grid, tg_buf_slice(&config), &found));
+        tg_variant_add_config(&spec->grid, &found, &again);
+        tg_variant_add_name(&spec->grid, &variant, &config);
+        tg_variant_add_name(&spec->grid, &found, &again);
+        fuzz_check_same(&config, &again);
+    }
 }
 
 void fuzz_experiment(tg_slice input) {
@@ -62,6 +99,7 @@ void fuzz_experiment(tg_slice input) {
         tg_buf description = {0};
         tg_scoring_describe(&spec.scoring, &description);
         tg_buf_deinit(&description);
+        check_candidates(&spec);
     }
     tg_spec_deinit(&spec);
 }

@@ -47,6 +47,10 @@ TEST(replies_are_framed_by_length_chunks_or_the_close) {
     assert_steps_at_every_split(HTTP_RESPONSE, "HTTP/1.0 200 OK\r\n\r\nabc", "<200 x=>abc<until close>");
 }
 
+TEST(a_request_with_a_nameless_header_is_refused) {
+    assert_steps_at_every_split(HTTP_REQUEST, "GET / HTTP/1.1\r\nConnection:\r\n: close\r\n\r\n", "<malformed>");
+}
+
 TEST(interim_replies_are_passed_over) {
     assert_steps_at_every_split(HTTP_RESPONSE,
                                 "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nX: 1\r\n\r\n"
@@ -91,6 +95,7 @@ int main(void) {
         cmocka_unit_test(interim_replies_are_passed_over),
         cmocka_unit_test(requests_follow_one_another_even_after_an_offer_to_upgrade),
         cmocka_unit_test(garbage_and_ambiguous_framing_are_malformed),
+        cmocka_unit_test(a_request_with_a_nameless_header_is_refused),
         cmocka_unit_test(limits_hold_for_heads_trailers_and_bodies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
