@@ -55,6 +55,10 @@ static bool check_request_field(const char *key, tg_error *err) {
 }
 
 tg_axis *tg_grid_axis(tg_config_reader *reader, tg_grid *grid, tg_axis_kind kind, const char *key) {
+    if (kind == TG_AXIS_VARIABLE && tg_key_is_request_field(key)) {
+        kind = TG_AXIS_REQUEST;
+        key += strlen(TG_REQUEST_PREFIX);
+    }
     for (size_t i = 0; i < grid->count; i++)
         if (grid->axes[i].kind == kind && strcmp(grid->axes[i].key, key) == 0) return &grid->axes[i];
     bool may_add = (kind != TG_AXIS_REQUEST || check_request_field(key, reader->err)) &&

@@ -59,6 +59,12 @@ void tg_grid_deinit(tg_grid *grid);
 /* Readers into a tg_grid, in this order: the top-level model, prompt, system, url and request, which hold for every
  * candidate; `grid`; and `auto`. Their rows need takes_parts. */
 tg_key_reader tg_key_constant, tg_key_grid, tg_key_auto;
+
+/* request.FIELD names a request field wherever a variable may stand. */
+#define TG_REQUEST_PREFIX "request."
+static inline bool tg_key_is_request_field(const char *key) {
+    return tg_slice_starts(tg_slice_of(key), TG_LIT(TG_REQUEST_PREFIX));
+}
 /* The axis of that variable or request field, which is added if need be with no value as its first. */
 tg_axis *tg_grid_axis(tg_config_reader *reader, tg_grid *grid, tg_axis_kind kind, const char *key);
 /* The index of the choice with this label. A value that is not there yet is added. */

@@ -152,9 +152,12 @@ void tg_result_write_text(const tg_result *result, const tg_style *style, int co
         add_paragraph(&text, 2, out);
     }
     for (const tg_judge_report *judge = result->judges; judge < result->judges + result->judge_count; judge++) {
-        tg_buf_printf(&text, "The judge \"%s\" agrees with %s of %s labels; kappa is %.2f.", judge->name,
-                      tg_show_percent(judge->agreement.agreement).text, tg_show_count(judge->agreement.n).text,
-                      judge->agreement.kappa);
+        tg_buf_printf(&text, "The judge \"%s\" agrees with %s of %s labels; ", judge->name,
+                      tg_show_percent(judge->agreement.agreement).text, tg_show_count(judge->agreement.n).text);
+        if (isnan(judge->agreement.kappa))
+            tg_buf_add_str(&text, "kappa needs both passes and fails.");
+        else
+            tg_buf_printf(&text, "kappa is %.2f.", judge->agreement.kappa);
         add_paragraph(&text, 0, out);
     }
     if (!tg_slice_ends(tg_buf_slice(out), TG_LIT("\n\n")) && out->len) tg_buf_add_char(out, '\n');

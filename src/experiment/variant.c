@@ -52,9 +52,7 @@ void tg_variant_add_values(const tg_grid *grid, const tg_variant *variant, tg_ax
 
 /* A request field is found under its own name too, unless another key has that. */
 static tg_axis *find_axis(tg_config_reader *reader, tg_grid *grid, const char *key) {
-    static const char prefix[] = "request.";
-    if (strncmp(key, prefix, strlen(prefix)) == 0)
-        return tg_grid_axis(reader, grid, TG_AXIS_REQUEST, key + strlen(prefix));
+    if (tg_key_is_request_field(key)) return tg_grid_axis(reader, grid, TG_AXIS_VARIABLE, key);
     tg_axis *found = NULL;
     tg_buf keys = {0};
     for (tg_axis *axis = grid->axes; axis < grid->axes + grid->count; axis++) {
@@ -90,7 +88,7 @@ static bool choose_members(tg_config_reader *reader, tg_grid *grid, tg_slice obj
 bool tg_variant_from_config(tg_config_reader *reader, tg_grid *grid, tg_slice config, tg_variant *variant) {
     *variant = (tg_variant){0};
     return choose_members(reader, grid, config, "", variant) &&
-           choose_members(reader, grid, tg_json_at(config, "request"), "request.", variant);
+           choose_members(reader, grid, tg_json_at(config, "request"), TG_REQUEST_PREFIX, variant);
 }
 
 /* A mistyped name must not become a prompt, or a variable's text, and be paid for. */

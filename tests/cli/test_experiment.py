@@ -171,6 +171,12 @@ def test_urls_in_the_grid_take_the_place_of_the_files(run, model, serve):
     assert [len(server.requests) for server in (model, one, two)] == [0, 40, 40]
 
 
+def test_a_request_field_may_be_spelled_as_for_a_clone(run, model):
+    result = run(model, model="m", grid={"request.top_p": [0.5, 1]})
+    assert [each["config"] for each in result["candidates"]] == [{"request": {"top_p": p}} for p in (0.5, 1)]
+    assert {body_of(request)["top_p"] for request in model.requests} == {0.5, 1}
+
+
 def test_the_cheapest_wins_if_asked(run, serve):
     def script(request):
         time.sleep(0.005 * (body_of(request)["model"] == "slow"))

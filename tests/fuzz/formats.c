@@ -192,15 +192,14 @@ void fuzz_schema(tg_slice input) {
     tg_schema_free(schema);
 }
 
-static bool add_lines(tg_slice content, tg_buf *out) {
+static bool add_lines(tg_slice content, int64_t padding_lines, tg_buf *out) {
     tg_error err = {0};
     tg_text_file *file = tg_text_open(fuzz_file("lines.txt", content).text, &err);
     if (!fuzz_explained(file, &err)) return false;
     tg_read status;
     for (tg_line line; (status = tg_text_next_line(file, &line, &err)) == TG_READ_OK;) {
-        tg_slice text = tg_slice_trim(line.text);
-        CHECK_ON(text, fuzz_is_utf8(text));
-        tg_buf_printf(out, "%lld %.*s\n", (long long)line.number, TG_SLICE_ARG(text));
+        CHECK_ON(line.text, fuzz_is_utf8(line.text));
+        tg_buf_printf(out, "%lld %.*s\n", (long long)(line.number - padding_lines), TG_SLICE_ARG(line.text));
     }
     tg_text_free(file);
     return fuzz_explained(status == TG_READ_END, &err);
@@ -232,8 +231,9 @@ void fuzz_text(tg_slice input) {
     tg_error err = {0};
     tg_buf_add_str(&saved, UTF8_MARK);
     pad_to_a_seam(&saved, input.len, choice);
-    if (add_lines(input, &lines) && tg_text_read_all(fuzz_file("whole.txt", input).text, &saved, &err)) {
-        CHECK(add_lines(tg_buf_slice(&saved), &lines_again));
+    tg_buf_add_char(&saved, '\n');
+    if (add_lines(input, 0, &lines) && tg_text_read_all(fuzz_file("whole.txt", input).text, &saved, &err)) {
+        CHECK(add_lines(tg_buf_slice(&saved), 1, &lines_again));
         fuzz_check_same(&lines, &lines_again);
     }
     tg_buf_deinit(&lines);
@@ -246,7 +246,8 @@ static void add_quoted_row(const tg_csv *csv, tg_slice (*cell_at)(const tg_csv *
         tg_buf_add_str(out, column ? ",\"" : "\"");
         for (size_t i = 0; i < cell.len; i++) {
             if (cell.ptr[i] == '"') tg_buf_add_char(out, '"');
-            tg_buf_add_char(out, cell.ptr[i]);
+            /* In a file with CRLF, that reads as LF inside a cell too. */
+            tg_buf_add_char(out, (char)(cell.ptr[i] == '\r' ? '\n' : cell.ptr[i]));
         }
         tg_buf_add_char(out, '"');
     }
@@ -342,6 +343,8 @@ void fuzz_values(tg_slice input) {
 }
 
 static void check_origin_reads_back(const tg_url *url) {
+    /* Without a port, these are taken for a slip. */
+    if (strcmp(url->host, "http") == 0 || strcmp(url->host, "https") == 0) return;
     tg_buf origin = {0};
     tg_url again;
     tg_url_add_origin(url, &origin);
