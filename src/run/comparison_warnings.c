@@ -22,7 +22,7 @@ bool tg_sides_share_tokenizer(const tg_side_evidence evidence[TG_SIDES]) {
     const tg_side_evidence *a = &evidence[TG_A], *b = &evidence[TG_B];
     /* Under one name, other text alone moves the ratio by a few percent. */
     if (strcmp(a->model, b->model) == 0) return !differ_beyond_chance(&a->chars_per_token, &b->chars_per_token, 0.1);
-    bool has_chars = a->output_chars.total.count && b->output_chars.total.count;
+    bool has_chars = a->output_chars.total.count > 0 && b->output_chars.total.count > 0;
     double first = mean_of(&a->chars_per_token), second = mean_of(&b->chars_per_token);
     return !has_chars || (!isnan(first + second) && !differ(first, second, 0.02));
 }
@@ -67,7 +67,7 @@ static void describe_unlike_records(const tg_comparison *comparison, const tg_si
         add_if_unlike("mean input tokens", &a->input_tokens, &b->input_tokens,
                       tg_sides_share_tokenizer(evidence) ? 0.1 : 0.35, out);
     }
-    if (a->output_chars.total.count && b->output_chars.total.count)
+    if (a->output_chars.total.count > 0 && b->output_chars.total.count > 0)
         add_if_unlike("mean characters of output", &a->output_chars, &b->output_chars, 0.1, out);
     if (tg_sides_share_tokenizer(evidence))
         add_if_unlike("mean output tokens", &a->output_tokens, &b->output_tokens, 0.1, out);

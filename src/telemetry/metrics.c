@@ -105,7 +105,7 @@ tg_meters *tg_meters_new(const tg_lanes *lanes) {
         const double *ms = timing >= TG_TIMING_STEP   ? step_edges_ms
                            : timing >= TG_TIMING_TPOT ? token_edges_ms
                                                       : request_edges_ms;
-        for (; *ms; ms++) add_edge(meters, timing, llround(*ms * 1e6));
+        for (; *ms > 0; ms++) add_edge(meters, timing, llround(*ms * 1e6));
         add_edge(meters, timing, INT64_MAX);
     }
     return meters;

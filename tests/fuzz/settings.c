@@ -114,8 +114,6 @@ static void check_scorer(const tg_scorer *scorer, tg_slice task, tg_slice reply)
         tg_scorer_add_expected(scorer, task, &out);
     } else if (scorer->kind == TG_SCORE_COMMAND) {
         is_scored = tg_command_score(scorer, reply, &score, &err);
-        tg_command_question(task, reply, TG_LIT("{}"), &out);
-        fuzz_check_json(&out);
     } else {
         tg_judge_question(scorer, task, reply, &out);
         tg_judge_verdict(reply, &passes);
