@@ -1,5 +1,7 @@
 #include "base/shell.h"
+#include "base/alloc.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -25,15 +27,20 @@ static tg_texts environment_with(const char *const *variables) {
     return all;
 }
 
+/* A command that ran without one of its actions would write to our streams, or in the wrong folder. */
+static void require_added(int status) {
+    if (status == ENOMEM) tg_out_of_memory();
+}
+
 static void describe_files(const tg_shell_order *order, posix_spawn_file_actions_t *files) {
     posix_spawn_file_actions_init(files);
     if (order->input_fd < 0)
-        posix_spawn_file_actions_addopen(files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+        require_added(posix_spawn_file_actions_addopen(files, STDIN_FILENO, "/dev/null", O_RDONLY, 0));
     else
-        posix_spawn_file_actions_adddup2(files, order->input_fd, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(files, order->output_fd, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(files, order->error_fd, STDERR_FILENO);
-    if (order->folder) posix_spawn_file_actions_addchdir_np(files, order->folder);
+        require_added(posix_spawn_file_actions_adddup2(files, order->input_fd, STDIN_FILENO));
+    require_added(posix_spawn_file_actions_adddup2(files, order->output_fd, STDOUT_FILENO));
+    require_added(posix_spawn_file_actions_adddup2(files, order->error_fd, STDERR_FILENO));
+    if (order->folder) require_added(posix_spawn_file_actions_addchdir_np(files, order->folder));
 }
 
 static void describe_signals(const tg_shell_order *order, posix_spawnattr_t *attributes) {

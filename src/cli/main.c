@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/library_memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/completions.h"
@@ -83,6 +84,7 @@ static void fill_closed_streams(void) {
 }
 
 int main(int argc, char **argv) {
+    tg_library_memory_init();
     fill_closed_streams();
     /* A closed socket or a file size limit shows as a failed write, which is reported. */
     signal(SIGPIPE, SIG_IGN);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/condition.h"
 #include "base/secret.h"
 #include "base/signals.h"
 #include "base/texts.h"
@@ -167,9 +168,9 @@ static void drop_first(tg_mlflow_client *client) {
 }
 
 static void rest(tg_mlflow_client *client, int64_t wait_ns) {
-    struct timespec until = tg_ns_timespec(tg_now_ns() + wait_ns);
+    int64_t until_ns = tg_now_ns() + wait_ns;
     while (!client->is_closing)
-        if (pthread_cond_clockwait(&client->wake, &client->lock, CLOCK_MONOTONIC, &until)) return;
+        if (!tg_condition_wait_until(&client->wake, &client->lock, until_ns)) return;
 }
 
 static void *run_sender(void *user) {
@@ -253,7 +254,8 @@ static void free_client(tg_mlflow_client *client) {
 
 tg_mlflow_client *tg_mlflow_client_new(const char *uri, tg_error *err) {
     tg_mlflow_client *client = TG_NEW(tg_mlflow_client);
-    *client = (tg_mlflow_client){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    *client = (tg_mlflow_client){.lock = PTHREAD_MUTEX_INITIALIZER};
+    tg_condition_init(&client->wake);
     if (set_server(client, uri, err)) {
         int status = tg_thread_start(&client->thread, run_sender, client);
         if (!status) return client;

@@ -1,10 +1,12 @@
 #include "experiment/store.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/secret.h"
 #include "base/write.h"
 #include "experiment/journal.h"
@@ -198,6 +200,7 @@ static bool is_empty_file(const char *path, const char *name) {
 /* An empty journal is the first thing that tg_store_create makes, so whatever is beside one is ours. */
 static bool is_empty_folder(const char *path) {
     DIR *folder = opendir(path);
+    if (!folder && errno == ENOMEM) tg_out_of_memory();
     size_t count = 0;
     for (const struct dirent *entry; folder && (entry = readdir(folder));) count += entry->d_name[0] != '.';
     if (folder) closedir(folder);

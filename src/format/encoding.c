@@ -42,6 +42,7 @@ static bool has_converter(const tg_decoder *decoder) { return decoder->encoding 
 static bool choose(tg_decoder *decoder, tg_encoding encoding, tg_error *err) {
     if (encoding > TG_UTF8) {
         decoder->converter = iconv_open("UTF-8", names[encoding]);
+        if ((intptr_t)decoder->converter == -1 && errno == ENOMEM) tg_out_of_memory();
         if ((intptr_t)decoder->converter == -1)
             return tg_fail(err, TG_ERR_USAGE, save_as_utf8, "this system cannot convert %s", names[encoding]);
     }

@@ -17,6 +17,7 @@ tg_pattern *tg_pattern_new(tg_slice text, bool ignores_case, tg_error *err) {
     pcre2_code *compiled =
         pcre2_compile((PCRE2_SPTR)(text.len ? text.ptr : ""), text.len, options, &code, &offset, NULL);
     if (compiled) return (tg_pattern *)compiled;
+    if (code == PCRE2_ERROR_HEAP_FAILED) tg_out_of_memory();
     PCRE2_UCHAR why[160];
     pcre2_get_error_message(code, why, sizeof why);
     tg_error_set(err, TG_ERR_USAGE,
@@ -57,6 +58,7 @@ static tg_pattern_result search(const tg_pattern *pattern, tg_slice text, tg_sli
     }
     pcre2_match_context_free(context);
     pcre2_match_data_free(match);
+    if (result == PCRE2_ERROR_NOMEMORY) tg_out_of_memory();
     if (result < PCRE2_ERROR_NOMATCH) return TG_PATTERN_GAVE_UP;
     return found ? TG_PATTERN_FOUND : TG_PATTERN_ABSENT;
 }

@@ -1,12 +1,11 @@
 #include "load/crew.h"
 
 #include <math.h>
-#include <semaphore.h>
-
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/condition.h"
 #include "base/signals.h"
 #include "load/sender.h"
 
@@ -37,21 +36,38 @@ struct tg_crew {
     int64_t started;
     tg_sender_commons commons;
     tg_feed feed;
-    sem_t jobs_done;
+    pthread_mutex_t lock;
+    pthread_cond_t all_done;
+    int64_t busy; /* workers that have not done the job; under the lock */
     int64_t records_seen;
 };
+
+static void report_done(tg_crew *crew) {
+    pthread_mutex_lock(&crew->lock);
+    if (--crew->busy == 0) pthread_cond_signal(&crew->all_done);
+    pthread_mutex_unlock(&crew->lock);
+}
+
+/* Waits for one tick at most. */
+static bool await_job(tg_crew *crew) {
+    pthread_mutex_lock(&crew->lock);
+    if (crew->busy) tg_condition_wait_until(&crew->all_done, &crew->lock, tg_now_ns() + tick_ns);
+    bool is_done = !crew->busy;
+    pthread_mutex_unlock(&crew->lock);
+    return is_done;
+}
 
 static void on_connected(void *user, const tg_error *problem) {
     worker *self = user;
     self->problem = problem ? *problem : (tg_error){0};
-    sem_post(&self->crew->jobs_done);
+    report_done(self->crew);
 }
 
 static void on_round_done(tg_sender *sender) {
     worker *self = TG_OWNER(sender, worker, sender);
     self->is_sending = false;
     self->cpu_ns = tg_thread_cpu_ns() - self->cpu_ns;
-    sem_post(&self->crew->jobs_done);
+    report_done(self->crew);
 }
 
 static void start_sending(worker *self) {
@@ -93,6 +109,11 @@ static void tell_all(tg_crew *crew, unsigned order) {
     }
 }
 
+static void give_job(tg_crew *crew, unsigned order) {
+    crew->busy = crew->started;
+    tell_all(crew, order);
+}
+
 static void deinit_worker(worker *self) {
     tg_client_deinit(&self->client);
     uv_close((uv_handle_t *)&self->wake, NULL);
@@ -114,7 +135,8 @@ tg_crew *tg_crew_start(tg_endpoint *endpoint, int64_t threads, tg_spend *spend, 
     crew->workers = tg_alloc((size_t)threads, sizeof *crew->workers);
     crew->commons =
         (tg_sender_commons){.threads = threads, .spend = spend, .wall_offset_ns = tg_wall_ns() - tg_now_ns()};
-    sem_init(&crew->jobs_done, 0, 0);
+    pthread_mutex_init(&crew->lock, NULL);
+    tg_condition_init(&crew->all_done);
     for (; crew->started < threads; crew->started++) {
         crew->workers[crew->started].crew = crew;
         if (start_worker(&crew->workers[crew->started], endpoint, err)) continue;
@@ -135,7 +157,8 @@ void tg_crew_stop(tg_crew *crew) {
         pthread_join(each->thread, NULL);
         deinit_worker(each);
     }
-    sem_destroy(&crew->jobs_done);
+    pthread_cond_destroy(&crew->all_done);
+    pthread_mutex_destroy(&crew->lock);
     free(crew->workers);
     free(crew);
 }
@@ -143,8 +166,8 @@ void tg_crew_stop(tg_crew *crew) {
 bool tg_crew_connect(tg_crew *crew, int64_t count, tg_error *err) {
     for (int64_t i = 0; i < crew->started; i++)
         crew->workers[i].connections = (count - i + crew->started - 1) / crew->started;
-    tell_all(crew, CONNECT);
-    for (int64_t done = 0; done < crew->started;) done += sem_wait(&crew->jobs_done) == 0;
+    give_job(crew, CONNECT);
+    while (!await_job(crew)) continue;
     for (int64_t i = 0; i < tg_min(count, crew->started); i++)
         if (!crew->workers[i].problem.kind) return true;
     *err = crew->workers[0].problem;
@@ -187,10 +210,9 @@ bool tg_crew_run(tg_crew *crew, const tg_round *round, const tg_round_watcher *w
     int64_t began_at_ns =
         tg_max(round->not_before_ns, tg_now_ns() + (tg_load_is_open(&round->load) ? open_loop_lead_ns : 0));
     tg_feed_init(&crew->feed, round, began_at_ns);
-    tell_all(crew, SEND);
-    for (int64_t done = 0; done < crew->started;) {
-        struct timespec until = tg_ns_timespec(tg_now_ns() + tick_ns);
-        done += sem_clockwait(&crew->jobs_done, CLOCK_MONOTONIC, &until) == 0;
+    give_job(crew, SEND);
+    for (bool is_done = false; !is_done;) {
+        is_done = await_job(crew);
         tick(crew, watcher);
     }
     *result = (tg_round_result){round->first_number + crew->feed.tickets,

@@ -16,6 +16,7 @@ bool tg_resolve(const char *host, uint16_t port, tg_addresses *addresses, tg_err
     snprintf(service, sizeof service, "%u", port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
     int status = getaddrinfo(host, service, &hints, &found);
+    if (status == EAI_MEMORY) tg_out_of_memory();
     if (status != 0)
         return tg_fail(err, TG_ERR_RUN, "check the spelling of the host name", "cannot find the host %s: %s", host,
                        gai_strerror(status));

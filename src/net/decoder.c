@@ -55,6 +55,7 @@ static bool deliver_piece(decoder *self, int64_t at_ns) {
     zlib->next_out = (Bytef *)piece;
     zlib->avail_out = sizeof piece;
     int status = inflate(zlib, Z_SYNC_FLUSH);
+    if (status == Z_MEM_ERROR) tg_out_of_memory();
     size_t length = sizeof piece - zlib->avail_out;
     self->unfinished = status != Z_STREAM_END;
     self->inflated_bytes += (int64_t)length;

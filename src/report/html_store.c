@@ -11,6 +11,7 @@ static bool holds_something_else(const char *path) {
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_size) return false;
     char start[16];
     FILE *file = fopen(path, "re");
+    if (!file && errno == ENOMEM) tg_out_of_memory();
     if (!file) return true;
     size_t length = fread(start, 1, doctype.len, file);
     return fclose(file) != 0 || !tg_slice_eq_nocase((tg_slice){start, length}, doctype);

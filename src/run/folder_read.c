@@ -6,12 +6,14 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "format/json_scan.h"
 #include "run/record_json.h"
 
 static const char what_to_name[] = "name a folder that tailgate bench wrote";
 
 static bool fail_read(const char *path, tg_error *err) {
+    if (errno == ENOMEM) tg_out_of_memory();
     return tg_fail(err, TG_ERR_USAGE, what_to_name, "cannot read %s: %s", path, strerror(errno));
 }
 
@@ -52,7 +54,9 @@ static bool is_shard(const char *path, const char *name) {
 int64_t tg_folder_visit_shards(const char *path, bool (*visit)(void *user, const char *shard_path, tg_error *err),
                                void *user, tg_error *err) {
     struct dirent **entries;
-    int count = has_manifest(path) ? -1 : scandir(path, &entries, NULL, versionsort);
+    if (has_manifest(path)) return 0;
+    int count = scandir(path, &entries, NULL, versionsort);
+    if (count < 0 && errno == ENOMEM) tg_out_of_memory();
     if (count < 0) return 0;
     tg_slice parent = tg_slice_of(path);
     while (tg_slice_ends(parent, TG_LIT("/"))) parent.len--;

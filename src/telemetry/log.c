@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/condition.h"
 #include "base/signals.h"
 #include "run/record_json.h"
 #include "telemetry/log_files.h"
@@ -72,10 +73,9 @@ static void write_taken(tg_log *log) {
 
 /* False when these are the last. */
 static bool take_lines(tg_log *log, int64_t until_ns) {
-    struct timespec until = tg_ns_timespec(until_ns);
     pthread_mutex_lock(&log->lock);
     while (!log->is_closing && !log->queued.count)
-        if (pthread_cond_timedwait(&log->wake, &log->lock, &until)) break;
+        if (!tg_condition_wait_until(&log->wake, &log->lock, until_ns)) break;
     move(&log->queued, &log->taken);
     bool goes_on = !log->is_closing;
     pthread_mutex_unlock(&log->lock);
@@ -114,11 +114,7 @@ tg_log *tg_log_open(const tg_log_settings *settings, const char *command, tg_tro
                     tg_error *err) {
     tg_log *log = TG_NEW(tg_log);
     *log = (tg_log){.on_trouble = on_trouble, .user = user};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&log->wake, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    tg_condition_init(&log->wake);
     pthread_mutex_init(&log->lock, NULL);
     if (tg_log_files_open(&log->files, settings, command, err)) {
         log->first_id = log->files.next_id;
@@ -135,9 +131,9 @@ tg_log *tg_log_open(const tg_log_settings *settings, const char *command, tg_tro
 static void await_writer(tg_log *log, int64_t patience_ns) {
     for (int64_t written = TG_UNKNOWN; !log->is_finished && written < log->counts.written;) {
         written = log->counts.written;
-        struct timespec until = tg_ns_timespec(tg_now_ns() + patience_ns);
+        int64_t until_ns = tg_now_ns() + patience_ns;
         while (!log->is_finished)
-            if (pthread_cond_timedwait(&log->wake, &log->lock, &until)) break;
+            if (!tg_condition_wait_until(&log->wake, &log->lock, until_ns)) break;
     }
 }
 

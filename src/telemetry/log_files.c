@@ -40,6 +40,7 @@ static bool find_segments(const tg_log_files *files, int64_t *oldest, int64_t *n
     *oldest = INT64_MAX;
     *newest = TG_UNKNOWN;
     DIR *folder = opendir(files->path);
+    if (!folder && errno == ENOMEM) tg_out_of_memory();
     if (!folder) return false;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         int64_t number = segment_number(entry->d_name);
