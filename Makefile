@@ -20,6 +20,7 @@ PUT_SCORES = @cat $(1); sed -i -e '/^<!-- scores -->/r $(1)' -e '/^<!-- scores -
 # Each step is parallel inside, and they share build folders.
 .NOTPARALLEL:
 .PHONY: all install uninstall package sanitized demo fuzzer fuzz test-fuzz \
+        soak test-faults test-threads \
         benchmark benchmark-diagnosis benchmark-experiments benchmark-vectors benchmark-tools \
         clean deps deps-build test test-scripts test-release test-sanitized test-real lint lint-c lint-python lint-includes format
 
@@ -121,6 +122,17 @@ test-real: all sanitized
 	@scripts/deps.sh real
 	TAILGATE_BIN=build/tailgate $(PYTEST) tests/real $(ARGS)
 	TAILGATE_BIN=build/sanitized/tailgate $(PYTEST) tests/real --ignore tests/real/test_install.py $(ARGS)
+
+soak: all
+	python3 benchmarks/soak.py $(if $(REQUESTS),--requests $(REQUESTS))
+
+test-faults: all deps
+	TAILGATE_BIN=build/tailgate $(PYTEST) -n $(JOBS) tests/faults $(ARGS)
+
+test-threads: deps
+	@$(CONFIGURE) -B build/threads -DTG_SANITIZE=thread
+	@$(NINJA) -C build/threads tailgate
+	TAILGATE_BIN=build/threads/tailgate $(BLACK_BOX) $(ARGS)
 
 lint: lint-includes lint-python lint-c
 

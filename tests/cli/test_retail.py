@@ -1,6 +1,7 @@
 """Ranking quality on real purchases, from the index command to the HTTP reply."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ PUBLISHED_KNN = {"candidates": [0.3976, 0.3350, 0.677], "catalogue": [0.0545, 0.
 
 
 def test_retrieval_alone_beats_item_knn_on_the_candidates_and_on_the_catalogue(binary):
-    if b"__asan_init" in binary.read_bytes():
+    if re.search(rb"__[at]san_init", binary.read_bytes()):
         pytest.skip("the release build gives the same ranking in a fraction of the time")
     command = [sys.executable, REPOSITORY / "benchmarks/retail.py", shared_data("data/retail"), "--binary", binary]
     results = json.loads(subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=True, timeout=300).stdout)
