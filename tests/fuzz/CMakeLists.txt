@@ -13,3 +13,5 @@ target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 foreach(call socket getaddrinfo posix_spawn)
   target_link_options(fuzz PRIVATE LINKER:--wrap=${call} LINKER:--defsym=__wrap_${call}=fuzz_forbidden_call)
 endforeach()
+# A seeded run has to repeat.
+target_link_options(fuzz PRIVATE LINKER:--wrap=tg_random_entropy LINKER:--defsym=__wrap_tg_random_entropy=fuzz_entropy)

@@ -8,6 +8,7 @@
 
 #include "base/limits.h"
 #include "base/numbers.h"
+#include "base/random.h"
 #include "base/texts.h"
 #include "base/write.h"
 #include "format/json_scan.h"
@@ -40,6 +41,11 @@ void fuzz_fail(const char *file, int line, const char *property, tg_slice eviden
 }
 
 void fuzz_forbidden_call(void) { fuzz_fail(__FILE__, __LINE__, "no socket, look-up or command", TG_LIT("")); }
+
+uint64_t fuzz_entropy(void) {
+    static tg_random random;
+    return tg_random_next(&random);
+}
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
     (void)status, (void)kind, (void)place;

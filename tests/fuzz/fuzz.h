@@ -26,7 +26,10 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 /* Gives the mutator the plain words of a libFuzzer dictionary. */
 void fuzz_learn_words(const char *path);
 
+/* CMakeLists.txt has the linker put these in the place of others. */
 _Noreturn void fuzz_forbidden_call(void);
+uint64_t fuzz_entropy(void);
+
 _Noreturn void fuzz_fail(const char *file, int line, const char *property, tg_slice evidence);
 #define CHECK_ON(evidence, property) ((property) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #property, evidence))
 #define CHECK(property) CHECK_ON(TG_LIT(""), property)

@@ -73,6 +73,14 @@ static void use_index(const tg_index *index) {
     for (size_t i = 0; i < TG_COUNT(requests); i++) serve(index, tg_slice_of(requests[i]), (tg_ranking_mode)(i % 3));
 }
 
+/* A file that is open for writing is copied. A mapping would need a thread, whose timing would steer the run. */
+static tg_index *open_copy(const char *path, tg_error *err) {
+    FILE *writer = fopen(path, "ae");
+    tg_index *index = tg_index_open(path, err);
+    CHECK(writer && fclose(writer) == 0);
+    return index;
+}
+
 /* NULL where the files are refused. */
 static tg_index *build_index(tg_slice items, tg_slice events, const tg_index_vector_part *vectors) {
     tg_catalogue catalogue = {0};
@@ -88,7 +96,7 @@ static tg_index *build_index(tg_slice items, tg_slice events, const tg_index_vec
     tg_events_deinit(&read_events);
     tg_catalogue_deinit(&catalogue);
     if (!fuzz_explained(is_built, &err)) return NULL;
-    tg_index *index = tg_index_open(path.text, &err);
+    tg_index *index = open_copy(path.text, &err);
     CHECK_ON(tg_slice_of(err.message), index);
     return index;
 }
@@ -114,11 +122,9 @@ void fuzz_index(tg_slice input) {
         memcpy((char *)bytes.ptr + CHECKSUM_AT, &checksum, sizeof checksum);
     }
     tg_path path = fuzz_file("shop.idx", bytes);
-    /* A file that is open for writing is copied. A mapping would need a thread, whose timing would steer the run. */
-    FILE *writer = fopen(path.text, "ae");
+
     tg_error err = {0};
-    tg_index *index = tg_index_open(path.text, &err);
-    CHECK(writer && fclose(writer) == 0);
+    tg_index *index = open_copy(path.text, &err);
     if (fuzz_explained(index, &err)) use_index(index);
     tg_index_close(index);
 }
