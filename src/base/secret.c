@@ -96,6 +96,44 @@ void tg_secret_add_redacted(tg_buf *out, tg_slice text) {
     }
 }
 
+static size_t json_char_length(tg_slice rest) {
+    size_t length = rest.ptr[0] != '\\' ? 1 : tg_slice_starts(rest, TG_LIT("\\u")) ? 6 : 2;
+    return tg_slice_first(rest, length).len;
+}
+
+/* Takes a string, in which a key goes with the whole of each escape that it touches. */
+static void take_json_string(tg_buf *out, tg_slice *json) {
+    size_t at = 1, hidden_to = 0;
+    tg_buf_add_char(out, '"');
+    while (at < json->len && json->ptr[at] != '"') {
+        size_t start = at, end = at + json_char_length(tg_slice_after(*json, at));
+        bool was_hidden = start < hidden_to;
+        for (; at < end; at++) {
+            size_t length = at < hidden_to ? 0 : secret_length_at(*json, at);
+            if (length) hidden_to = at + length;
+        }
+        if (was_hidden) continue;
+        tg_buf_add(out, start < hidden_to ? TG_LIT(TG_REDACTED) : tg_slice_between(json->ptr + start, json->ptr + end));
+    }
+    if (at < json->len) tg_buf_add_char(out, json->ptr[at++]);
+    *json = tg_slice_after(*json, at);
+}
+
+/* Takes a number, a word or one other byte. A short key that equals one, such as 1234 or null, is a placeholder. */
+static void take_json_token(tg_buf *out, tg_slice *json) {
+    size_t length = 0;
+    bool holds_key = false;
+    for (; length < json->len && !strchr("\",:[]{} \t\r\n", json->ptr[length]); length++)
+        holds_key |= secret_length_at(*json, length) >= SURELY_NO_WORD;
+    tg_slice token = tg_slice_first(*json, length ? length : 1);
+    tg_buf_add(out, holds_key ? TG_LIT("\"" TG_REDACTED "\"") : token);
+    *json = tg_slice_after(*json, token.len);
+}
+
+void tg_secret_add_redacted_json(tg_buf *out, tg_slice json) {
+    while (json.len) (json.ptr[0] == '"' ? take_json_string : take_json_token)(out, &json);
+}
+
 static bool is_plain(tg_slice text) {
     for (size_t i = 0; i < text.len; i++)
         if (text.ptr[i] < ' ' || text.ptr[i] > '~' || secret_length_at(text, i)) return false;

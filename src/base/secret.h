@@ -13,5 +13,7 @@ void tg_secret_register(tg_slice secret);
 bool tg_secret_is_name(tg_slice name);
 /* Appends the text with each registered key replaced. */
 void tg_secret_add_redacted(tg_buf *out, tg_slice text);
+/* The same for JSON or a run of its members, which stays valid whatever the keys look like. */
+void tg_secret_add_redacted_json(tg_buf *out, tg_slice json);
 /* Copies a server's or a user's text as one printable line without keys, shortened to fit. `size` is 4 or more. */
 void tg_safe_copy(tg_slice text, char *out, size_t size);

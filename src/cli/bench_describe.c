@@ -166,6 +166,6 @@ void tg_bench_job_describe(tg_bench_job *job) {
     put_workload(&writer, &job->settings->workload, &job->plan.workload);
     if (manifest->shard.count) put_digest(&writer, job->content_digest);
     put_host(&writer);
-    tg_secret_add_redacted(&manifest->description, tg_slice_trim(tg_slice_after(tg_buf_slice(&text), 1)));
+    tg_secret_add_redacted_json(&manifest->description, tg_slice_trim(tg_slice_after(tg_buf_slice(&text), 1)));
     tg_buf_deinit(&text);
 }

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/bench_job.h"
 #include "cli/output.h"
+#include "format/json_scan.h"
 #include "llm/compose.h"
 #include "report/terminal.h"
 
@@ -90,7 +91,8 @@ static bool write_body(const tg_bench_job *job, int64_t number, int64_t count, t
     bool made = tg_workload_make(&job->plan.workload, number, number * 2 >= count, &work, err);
     if (made) tg_compose(&job->endpoint, &work.request, &scratch, &body);
     out->len = 0;
-    tg_secret_add_redacted(out, tg_buf_slice(&body));
+    (tg_json_valid(tg_buf_slice(&body)) ? tg_secret_add_redacted_json : tg_secret_add_redacted)(out,
+                                                                                                tg_buf_slice(&body));
     tg_buf_deinit(&body);
     tg_body_deinit(&scratch);
     tg_work_deinit(&work);

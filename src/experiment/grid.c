@@ -102,7 +102,7 @@ static const char *label_for(tg_config_reader *reader, const tg_axis *axis, cons
     }
     tg_buf label = {0};
     if (axis->kind == TG_AXIS_REQUEST) free(tg_conceal_body(choice->json));
-    tg_add_storable(tg_slice_of(choice->json), &label);
+    tg_add_storable_json(tg_slice_of(choice->json), &label);
     return tg_keys_keep(reader, &label);
 }
 

@@ -16,16 +16,19 @@
 
 enum { SHORTEST_REAL_KEY = 12 };
 
-void tg_add_storable(tg_slice text, tg_buf *out) {
+static void add_storable(tg_slice text, void (*redact)(tg_buf *, tg_slice), tg_buf *out) {
     const tg_slice mark = TG_LIT(TG_REDACTED);
     size_t start = out->len, marks = 0;
-    tg_secret_add_redacted(out, text);
+    redact(out, text);
     tg_slice redacted = tg_slice_after(tg_buf_slice(out), start);
     for (size_t i = 0; i < redacted.len; i++) marks += tg_slice_starts(tg_slice_after(redacted, i), mark);
     if (text.len + marks * mark.len >= redacted.len + SHORTEST_REAL_KEY) return;
     out->len = start;
     tg_buf_add(out, text);
 }
+
+void tg_add_storable(tg_slice text, tg_buf *out) { add_storable(text, tg_secret_add_redacted, out); }
+void tg_add_storable_json(tg_slice json, tg_buf *out) { add_storable(json, tg_secret_add_redacted_json, out); }
 
 static bool fail_write(const char *path, tg_error *err) {
     return tg_fail(err, TG_ERR_RUN,
@@ -243,7 +246,7 @@ bool tg_store_is_locked(const char *path) {
 static bool put_tasks(const tg_store *store, const tg_tasks *tasks, tg_error *err) {
     tg_buf text = {0};
     for (size_t i = 0; i < tasks->count; i++) {
-        tg_add_storable(tg_slice_of(tasks->items[i].json), &text);
+        tg_add_storable_json(tg_slice_of(tasks->items[i].json), &text);
         tg_buf_add_char(&text, '\n');
     }
     bool written = tg_folder_put_file(store->path, TG_TASKS_FILE, tg_buf_slice(&text), err);

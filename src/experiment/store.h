@@ -45,3 +45,4 @@ bool tg_store_read_lines(const char *path, const char *name, bool (*take)(void *
 /* Appends a task's or a reply's text without keys. A short key stays: it is a placeholder such as "none", and to blot
  * that word out of an answer would change its score. */
 void tg_add_storable(tg_slice text, tg_buf *out);
+void tg_add_storable_json(tg_slice json, tg_buf *out);

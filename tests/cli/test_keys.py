@@ -114,3 +114,12 @@ def test_a_key_pasted_in_place_of_its_variable_is_not_repeated(serve, send, tmp_
     run = send(serve(Routes({})).url, "--api-key-env", SECRET, expect=2)
     assert "the variable's name" in run.result.stderr
     assert_hidden(run, tmp_path)
+
+
+@pytest.mark.parametrize("key", ["null", "false", "60000"])
+def test_a_placeholder_key_that_looks_like_json_leaves_the_run_readable(sim, tailgate, tmp_path, key):
+    flags = ("--url", sim().url, "--requests", "2", "--output-tokens", "2", "--out", tmp_path / "run")
+    tailgate("bench", *flags, env={"OPENAI_API_KEY": key})
+    config = json.loads((tmp_path / "run" / "run.json").read_text())["config"]
+    assert (config["rate"], config["fresh_connections"], config["timeout_ms"]) == (None, False, 60000)
+    tailgate("report", tmp_path / "run")

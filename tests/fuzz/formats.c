@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <math.h>
 
+#include "base/secret.h"
 #include "base/units.h"
 #include "diagnose/server_view.h"
 #include "format/csv.h"
@@ -128,6 +129,15 @@ static void check_copy(tg_slice text, const json_t *expected) {
     tg_buf_deinit(&out);
 }
 
+static void check_redacted(tg_slice text) {
+    static const char *const keys[] = {"null", "65536", "2147483647", "u001b[0m", "true,false"};
+    for (size_t i = 0; i < TG_COUNT(keys); i++) tg_secret_register(tg_slice_of(keys[i]));
+    tg_buf out = {0};
+    tg_secret_add_redacted_json(&out, text);
+    CHECK_ON(tg_buf_slice(&out), !strstr(tg_buf_str(&out), "2147483647"));
+    fuzz_check_json(&out);
+}
+
 void fuzz_json(tg_slice input) {
     tg_json json = tg_json_over(input);
     tg_json_skip(&json);
@@ -139,6 +149,7 @@ void fuzz_json(tg_slice input) {
     if (expected) CHECK(is_valid || memchr(input.ptr, '\0', input.len));
     if (!expected) CHECK_ON(tg_slice_of(error.text), !is_valid || is_stricter_than_the_grammar(&error));
     if (is_valid) check_copy(input, expected);
+    if (is_valid) check_redacted(input);
     json_decref(expected);
 }
 

@@ -49,6 +49,24 @@ TEST(shortening_leaves_no_part_of_a_key_or_of_a_character) {
     }
 }
 
+TEST(json_stays_valid_whatever_a_key_looks_like) {
+    static const char *const keys[] = {"null", "1000", "314159265358", "nine-lives", "ab\",\"cdefgh"};
+    static const char *const cases[][2] = {
+        {"{\"a\":null, \"b\":[1000,\"1000\"]}", "{\"a\":null, \"b\":[1000,\"[redacted]\"]}"},
+        {"\"a\":-314159265358.5,\"b\":1", "\"a\":\"[redacted]\",\"b\":1"},
+        {"\"\\\"\\nine-lives\\u00e9\"", "\"\\\"[redacted]\\u00e9\""},
+        {"[\"ab\",\"cdefgh\"]", "[\"[redacted]\",\"cdefgh\"]"},
+        {"[\"" KEY KEY " x\\\\\"]", "[\"[redacted][redacted] x\\\\\"]"},
+    };
+    for (size_t i = 0; i < TG_COUNT(keys); i++) tg_secret_register(tg_slice_of(keys[i]));
+    for (size_t i = 0; i < TG_COUNT(cases); i++) {
+        tg_buf out = {0};
+        tg_secret_add_redacted_json(&out, tg_slice_of(cases[i][0]));
+        assert_string_equal(tg_buf_str(&out), cases[i][1]);
+        tg_buf_deinit(&out);
+    }
+}
+
 TEST(names_of_keys_are_told_from_other_names) {
     const char *secret[] = {"Authorization", "x-api-key",       "api_key", "access_token",
                             "Cookie",        "X-Amz-Signature", "sig"};
@@ -68,6 +86,7 @@ int main(void) {
         cmocka_unit_test(control_codes_do_not_bring_a_key_through),
         cmocka_unit_test(shortening_leaves_no_part_of_a_key_or_of_a_character),
         cmocka_unit_test(names_of_keys_are_told_from_other_names),
+        cmocka_unit_test(json_stays_valid_whatever_a_key_looks_like),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
