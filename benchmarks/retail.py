@@ -70,15 +70,26 @@ def relevant(task: Task) -> str:
     return str(wanted[0] if isinstance(wanted, list) else wanted)
 
 
+def read_tasks(data: Path) -> list[Task]:
+    return [json.loads(line) for line in (data / "tasks.jsonl").read_text().splitlines()]
+
+
 @contextmanager
-def own_server(binary: Path, data: Path, embeddings: Path | None) -> Iterator[str]:
+def own_index(binary: Path, data: Path, embeddings: Path | None) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="tailgate-retail-") as folder:
-        index, config = Path(folder, "retail.idx"), Path(folder, "serve.yaml")
+        index = str(Path(folder, "retail.idx"))
         inputs = [f"--items={data / 'items.csv'}", f"--events={data / 'events.csv'}"]
         inputs += [f"--embeddings={embeddings}"] if embeddings else []
         subprocess.run([binary, "index", *inputs, "--out", index], check=True, stdout=subprocess.DEVNULL)
-        config.write_text(json.dumps({"listen": "127.0.0.1:0", "recommend": {"index": str(index)}}))
-        command = [str(binary), "serve", "--config", str(config)]
+        yield index
+
+
+@contextmanager
+def own_server(binary: Path, config: dict[str, Any]) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="tailgate-retail-") as folder:
+        path = Path(folder, "serve.yaml")
+        path.write_text(json.dumps({"listen": "127.0.0.1:0", **config}))
+        command = [str(binary), "serve", "--config", str(path)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
             try:
                 addresses = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stdout or [])
@@ -163,11 +174,14 @@ def parse_flags() -> argparse.Namespace:
 
 def main() -> None:
     flags = parse_flags()
-    tasks = [json.loads(line) for line in (flags.data / "tasks.jsonl").read_text().splitlines()][: flags.tasks]
+    tasks = read_tasks(flags.data)[: flags.tasks]
     baselines = Baselines(flags.data)
     extra = {"k": flags.k} | ({"deadline_ms": flags.deadline_ms} if flags.deadline_ms else {})
     with ExitStack() as stack:
-        url = flags.url or stack.enter_context(own_server(flags.binary.resolve(), flags.data, flags.embeddings))
+        url, binary = flags.url, flags.binary.resolve()
+        if not url:
+            index = stack.enter_context(own_index(binary, flags.data, flags.embeddings))
+            url = stack.enter_context(own_server(binary, {"recommend": {"index": index}}))
         scopes = [flags.scope] if flags.scope else SCOPES
         results = {scope: judge(baselines, tasks, scope, ask(url, tasks, scope, extra)) for scope in scopes}
     if flags.json:

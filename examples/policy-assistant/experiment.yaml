@@ -22,13 +22,13 @@ grid:
 request:
   temperature: 0
   # llama.cpp holds the reply to one short line and one label, so that quoting every passage cannot score.
-  grammar: 'root ::= [ -Za-z]{1,90} "[" [A-Z] [0-9] "]"'
-max_tokens: 100
+  grammar: 'root ::= [ -Za-z]{1,40} "[" [A-Z] [0-9] "]"'
+max_tokens: 50
 retrieve: ./search.py
 score:
   - {contains: answer, loose: true, extract: '^([^\[]+)', name: answer}
   - {regex: '\[{{source}}\]', name: citation}
-accept: [quality>=0.6, e2e.p50<=10s]
+accept: [quality>=0.7, e2e.p50<=10s]
 concurrency: 1
 limits: {time: 30m, calls: 700}
 validate: {concurrency: [1], requests: 10, trials: 2}
