@@ -50,6 +50,9 @@ target_link_libraries(tailgate PRIVATE tg_core)
 if(TG_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+  # Its tests build it themselves. This tells clang-tidy how.
+  add_library(failing MODULE EXCLUDE_FROM_ALL tests/faults/failing.c)
+  target_link_libraries(failing PRIVATE tg_warnings)
 endif()
 
 if(TG_TESTS OR TG_SANITIZE MATCHES "fuzzer")

@@ -166,7 +166,7 @@ class Soak:
                 require(time.monotonic() < deadline, f"a round took over {ROUND_LIMIT_S} s")
                 time.sleep(DISTURB_EVERY_S)
                 self.disturb()
-        seen = {}
+        seen: dict[bytes, tuple[bytes, bytes]] = {}
         for i, caller in enumerate(callers):
             require(caller.child.returncode == 0, f"a caller failed:\n{caller.output.read_text()}")
             for path in (self.folder / f"run{i}").glob("requests*.jsonl"):

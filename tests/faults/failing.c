@@ -84,6 +84,7 @@ static bool is_stored(int fd) {
     return failing_kind == WRITE && fd > STDERR_FILENO && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved. */
 void *malloc(size_t size) { return fails(ALLOCATION) ? NULL : __libc_malloc(size); }
 void *calloc(size_t count, size_t size) { return fails(ALLOCATION) ? NULL : __libc_calloc(count, size); }
 void *realloc(void *memory, size_t size) { return size && fails(ALLOCATION) ? NULL : __libc_realloc(memory, size); }
@@ -121,3 +122,4 @@ int mkostemp(char *pattern, int flags) { return fails(WRITE) ? -1 : REAL(mkostem
 int mkdir(const char *path, mode_t mode) {
     return access(path, F_OK) != 0 && fails(WRITE) ? -1 : REAL(mkdir)(path, mode);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
