@@ -259,8 +259,9 @@ bool tg_store_create(tg_store *store, const char *path, const tg_terms *terms, t
     static const char *const replaced[] = {TG_TERMS_FILE, TG_ORDERS_FILE, TG_RESULT_FILE, TG_REPORT_FILE};
     if (!tg_store_check_free(path, err)) return false;
     char *copy = tg_strdup(path);
-    tg_make_directories(copy);
+    bool is_there = tg_make_directories(copy) || errno == EEXIST || fail_write(path, err);
     free(copy);
+    if (!is_there) return false;
     /* Checked again under the lock, since another run may have come and gone meanwhile. */
     if (!open_journal(store, path, err) || !tg_store_check_free(path, err)) return false;
     if (ftruncate(store->journal_fd, 0) != 0) return fail_write(path, err);

@@ -104,8 +104,9 @@ char *tg_folder_new_path(void) {
 bool tg_make_directories(char *path) {
     for (char *slash = strchr(path + 1, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(path, 0777);
+        bool is_there = mkdir(path, 0777) == 0 || errno == EEXIST;
         *slash = '/';
+        if (!is_there) return false;
     }
     return mkdir(path, 0777) == 0;
 }

@@ -31,7 +31,7 @@ void *__libc_memalign(size_t alignment, size_t size);
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 typedef enum { NOTHING, ALLOCATION, WRITE, PORT } call_kind;
-enum { MOST_FRAMES = 32, TELLING_FRAMES = 8, SEEN_SLOTS = 1 << 20 };
+enum { MOST_FRAMES = 32, TELLING_FRAMES = 5, SEEN_SLOTS = 1 << 20 };
 
 static call_kind failing_kind;
 static long fail_at;
