@@ -205,7 +205,8 @@ bool tg_bench_job_init(tg_bench_job *job, const tg_bench_settings *settings, con
     *job = (tg_bench_job){.command_name = "bench", .settings = settings, .arguments = arguments};
     job->plan = (tg_bench_plan){.endpoint = &job->endpoint, .progress = &job->progress, .out = settings->out};
     tg_run_init(&job->run);
-    tg_limits = settings->limits;
+    /* The demo makes jobs, with the default limits, while its servers' threads read them. */
+    if (memcmp(&tg_limits, &settings->limits, sizeof tg_limits) != 0) tg_limits = settings->limits;
     bool valid = tg_check_relations(relations, arguments, err) &&
                  tg_judging_apply(&settings->judging, &job->run.manifest, err) && set_price(job, err) &&
                  tg_bench_job_place(job, err) && set_workload(job, err) &&
