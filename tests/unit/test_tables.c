@@ -97,7 +97,8 @@ static void assert_table_reads_back(const char *path, uint64_t seed) {
     tg_error err;
     tg_text_file *file = tg_text_open(path, &err);
     tg_csv *csv;
-    assert_int_equal(tg_csv_open(file, (tg_csv_layout){aliases, 1, 0, false}, NULL, &csv, &err), TG_READ_OK);
+    assert_int_equal(tg_csv_open(file, (tg_csv_layout){.aliases = aliases, .field_count = 1}, NULL, &csv, &err),
+                     TG_READ_OK);
     tg_random random = {seed};
     tg_buf text = {0};
     const tg_field *fields;
