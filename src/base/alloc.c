@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,4 +31,13 @@ char *tg_strdup(const char *text) {
     char *copy = strdup(text);
     if (!copy) tg_out_of_memory();
     return copy;
+}
+
+/* Left alone, glibc raises both limits to the largest block freed so far, and then keeps what every later peak took. */
+void tg_return_large_blocks(void) {
+#ifdef M_MMAP_THRESHOLD
+    enum { LARGE_BYTES = 512 << 10 };
+    mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
+#endif
 }

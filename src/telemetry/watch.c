@@ -220,6 +220,7 @@ static void *run_loop(void *loop) {
 }
 
 tg_watch *tg_watch_start(const tg_watch_settings *settings, const tg_watch_subject *subject, tg_error *err) {
+    tg_return_large_blocks(); /* The queues grow whenever a disk or a collector stalls. */
     tg_watch *watch = TG_NEW(tg_watch);
     if (!tg_loop_init(&watch->loop, err)) {
         free(watch);
