@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Prints the path of a program of which the tests need one version. Where the machine lacks it, it is installed from
-# conda-forge, or from PyPI, into the user's cache.
-# Usage: program.sh llama-server|ollama|postgres|mlflow|actionlint|clang-format|clang-tidy
+# Prints the path of a program of which the tests or the benchmark need one version. Where the machine lacks it, it is
+# installed from conda-forge, or from PyPI, into the user's cache.
+# Usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|actionlint|clang-format|clang-tidy
 set -euo pipefail
 
 program=${1:-} source=conda-forge
@@ -25,6 +25,14 @@ mlflow)
     own=${TAILGATE_MLFLOW:-} source=PyPI
     folder=mlflow-3.18.2 packages=(mlflow==3.18.2) size='700 MB'
     ;;
+litellm)
+    own=${TAILGATE_LITELLM:-} source=PyPI
+    folder=litellm-1.114.2 packages=('litellm[proxy]==1.114.2') size='700 MB'
+    ;;
+aiperf)
+    own=${TAILGATE_AIPERF:-} source=PyPI
+    folder=aiperf-0.13.0 packages=(aiperf==0.13.0) size='1 GB'
+    ;;
 actionlint)
     own=$(command -v actionlint || true) remedy='put actionlint on the PATH'
     folder=actionlint-1.7 packages=(actionlint=1.7 shellcheck) size='50 MB'
@@ -34,7 +42,7 @@ clang-format | clang-tidy)
     folder=clang-14 packages=(clang-tools=14 clang-14=14) size='350 MB'
     ;;
 *)
-    echo "usage: program.sh llama-server|ollama|postgres|mlflow|actionlint|clang-format|clang-tidy" >&2
+    echo "usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|actionlint|clang-format|clang-tidy" >&2
     exit 2
     ;;
 esac
