@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the path of a program of which the tests or the benchmark need one version. Where the machine lacks it, it is
 # installed from conda-forge, or from PyPI, into the user's cache.
-# Usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|actionlint|clang-format|clang-tidy
+# Usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|guidellm|vllm|actionlint|clang-format|clang-tidy
 set -euo pipefail
 
 program=${1:-} source=conda-forge
@@ -33,6 +33,14 @@ aiperf)
     own=${TAILGATE_AIPERF:-} source=PyPI
     folder=aiperf-0.13.0 packages=(aiperf==0.13.0) size='1 GB'
     ;;
+guidellm)
+    own=${TAILGATE_GUIDELLM:-} source=PyPI
+    folder=guidellm-0.8.1 packages=('guidellm[perf]==0.8.1') size='6 GB'
+    ;;
+vllm)
+    own=${TAILGATE_VLLM:-} source=PyPI
+    folder=vllm-0.35.0 packages=(vllm==0.35.0) size='8 GB'
+    ;;
 actionlint)
     own=$(command -v actionlint || true) remedy='put actionlint on the PATH'
     folder=actionlint-1.7 packages=(actionlint=1.7 shellcheck) size='50 MB'
@@ -42,7 +50,7 @@ clang-format | clang-tidy)
     folder=clang-14 packages=(clang-tools=14 clang-14=14) size='350 MB'
     ;;
 *)
-    echo "usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|actionlint|clang-format|clang-tidy" >&2
+    echo "usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|guidellm|vllm|actionlint|clang-format|clang-tidy" >&2
     exit 2
     ;;
 esac
