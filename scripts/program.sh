@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the path of a program of which the tests or the benchmark need one version. Where the machine lacks it, it is
 # installed from conda-forge, or from PyPI, into the user's cache.
-# Usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|guidellm|vllm|actionlint|clang-format|clang-tidy
+# Usage: program.sh NAME
 set -euo pipefail
 
 program=${1:-} source=conda-forge
@@ -27,7 +27,7 @@ mlflow)
     ;;
 litellm)
     own=${TAILGATE_LITELLM:-} source=PyPI
-    folder=litellm-1.114.2 packages=('litellm[proxy]==1.114.2') size='700 MB'
+    folder=litellm-1.114.1 packages=('litellm[proxy]==1.114.1') size='700 MB'
     ;;
 aiperf)
     own=${TAILGATE_AIPERF:-} source=PyPI
@@ -50,7 +50,9 @@ clang-format | clang-tidy)
     folder=clang-14 packages=(clang-tools=14 clang-14=14) size='350 MB'
     ;;
 *)
-    echo "usage: program.sh llama-server|ollama|postgres|mlflow|litellm|aiperf|guidellm|vllm|actionlint|clang-format|clang-tidy" >&2
+    echo "usage: program.sh NAME" >&2
+    echo "names:" llama-server ollama postgres mlflow litellm aiperf guidellm vllm \
+        actionlint clang-format clang-tidy >&2
     exit 2
     ;;
 esac
