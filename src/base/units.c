@@ -191,7 +191,8 @@ tg_shown tg_show_size(int64_t bytes) {
 }
 
 tg_shown tg_show_time(int64_t unix_us) {
-    tg_shown shown = {""};
+    tg_shown shown = {"-"};
+    if (unix_us < 0) return shown;
     struct tm parts = {0};
     gmtime_r(&(time_t){unix_us / 1000000}, &parts);
     size_t length = strftime(shown.text, sizeof shown.text, "%Y-%m-%dT%H:%M:%S", &parts);

@@ -30,5 +30,5 @@ tg_shown tg_show_percent(double share);
 /* With thousands separators. */
 tg_shown tg_show_count(int64_t count);
 tg_shown tg_show_size(int64_t bytes);
-/* ISO 8601, in UTC. */
+/* ISO 8601, in UTC. TG_UNKNOWN is shown as "-". */
 tg_shown tg_show_time(int64_t unix_us);

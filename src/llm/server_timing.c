@@ -35,18 +35,19 @@ static double duration_ms(tg_slice parameters) {
 }
 
 typedef struct {
-    char names[MOST_NAMES][NAME_SIZE];
+    char names[MOST_NAMES + 1][NAME_SIZE]; /* the one after the last is being looked up */
     double ms[MOST_NAMES];
     size_t count;
 } timings;
 
 /* A name that comes again, as from a second hop, adds to its time. */
 static void add_metric(timings *all, tg_slice name, double ms) {
-    if (name.len >= NAME_SIZE || all->count == MOST_NAMES) return;
+    if (name.len >= NAME_SIZE) return;
     char *copy = all->names[all->count];
     tg_safe_copy(name, copy, NAME_SIZE);
     size_t at = 0;
     while (at < all->count && (all->names[at][0] != copy[0] || strcmp(all->names[at], copy) != 0)) at++;
+    if (at == MOST_NAMES) return;
     if (at == all->count) all->ms[all->count++] = NAN;
     if (!isnan(ms)) all->ms[at] = isnan(all->ms[at]) ? ms : all->ms[at] + ms;
 }

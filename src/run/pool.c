@@ -76,6 +76,7 @@ static void combine(tg_manifest *all, const tg_manifest *one, bool is_first) {
     if (is_first || strictness[one->on_inconclusive] > strictness[all->on_inconclusive])
         all->on_inconclusive = one->on_inconclusive;
     all->until_decided |= one->until_decided;
+    all->is_log = one->is_log && (is_first || all->is_log);
     if (all->state == TG_RUN_COMPLETE) all->state = one->state;
     all->cpu_share = fmax(all->cpu_share, one->cpu_share);
     all->threads = is_first || all->threads == one->threads ? one->threads : TG_UNKNOWN;
@@ -84,19 +85,19 @@ static void combine(tg_manifest *all, const tg_manifest *one, bool is_first) {
 /* The members on which every run agrees. */
 static void put_shared(tg_writer *writer, const tg_run_pool *pool, tg_slice (*object_of)(const tg_manifest *)) {
     tg_json json = tg_json_over(object_of(&pool->runs[0].manifest));
-    bool is_object = tg_json_object(&json);
-    for (tg_slice key; is_object && tg_json_member(&json, &key);) {
-        tg_slice value = tg_json_skip(&json);
+    if (!tg_json_object(&json)) return;
+    tg_buf text = {0};
+    for (tg_slice key; tg_json_member(&json, &key); text.len = 0) {
+        tg_json_add_key(&json, key, &text);
+        tg_slice name = tg_buf_slice(&text), value = tg_json_skip(&json);
         size_t agree = 1;
-        while (agree < pool->count && tg_slice_eq(tg_json_find(object_of(&pool->runs[agree].manifest), key), value))
+        while (agree < pool->count && tg_slice_eq(tg_json_find(object_of(&pool->runs[agree].manifest), name), value))
             agree++;
         if (agree < pool->count) continue;
-        tg_buf name = {0};
-        tg_json_unescape(key, &name);
-        tg_put_key(writer, tg_buf_slice(&name));
+        tg_put_key(writer, name);
         tg_put_raw(writer, NULL, value);
-        tg_buf_deinit(&name);
     }
+    tg_buf_deinit(&text);
 }
 
 static tg_slice labels_of(const tg_manifest *manifest) { return tg_buf_slice(&manifest->labels); }

@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/units.h"
@@ -65,7 +66,7 @@ typedef struct {
 
 static int64_t format_of(const tg_field *fields) {
     static const unsigned telling[] = {INPUT, TEXT, OUTPUT};
-    for (size_t i = 0; i < sizeof telling / sizeof *telling; i++)
+    for (size_t i = 0; i < TG_COUNT(telling); i++)
         if (fields[telling[i]].alias && fields[telling[i]].alias->detail) return fields[telling[i]].alias->detail;
     return ANY_TABLE;
 }
@@ -85,14 +86,15 @@ static bool read_time(reader *from, const tg_field *time, tg_stored_arrival *arr
 
 /* Only equality matters, and ids may be hashes beyond what a double holds, so their digits are mixed into one word. */
 static bool read_hash_id(tg_slice text, uint64_t *id) {
-    if (tg_slice_starts(text, TG_LIT("\""))) text = (tg_slice){text.ptr + 1, text.len - 2};
+    if (!text.len || strchr("[{ntf", text.ptr[0])) return false; /* It must be a number or a string. */
+    if (text.ptr[0] == '"') text = (tg_slice){text.ptr + 1, text.len - 2};
     if (tg_slice_ends(text, TG_LIT(".0"))) text.len -= 2;
     *id = 0;
     for (size_t i = 0; i < text.len; i++) {
         uint64_t digit = (uint64_t)(text.ptr[i] - '0');
         *id = digit < 10 && *id < UINT64_MAX / 11 ? *id * 10 + digit : tg_mix(*id + 1) + digit;
     }
-    return text.len && !strchr("[{ntf", text.ptr[0]);
+    return text.len > 0;
 }
 
 static bool read_hash_ids(const tg_field *field, tg_buf *out, tg_error *err) {

@@ -46,6 +46,20 @@ def test_a_folder_counts_once_under_any_name_and_a_copy_is_pointed_out(tailgate,
     assert "copied_run" in codes(tailgate("report", "run", "copy", "--json", expect=0).json)
 
 
+def test_shared_labels_keep_their_names_whatever_those_hold(tailgate, tmp_path):
+    labels = {"folder\\": "a", "a\\tb": "b", "größe": "c"}
+    folders = [write_run(tmp_path / str(ms), taking(ms), labels=labels) for ms in (5, 6)]
+    assert tailgate("report", *folders, "--json", expect=0).json["labels"] == labels
+
+
+@pytest.mark.parametrize(("second", "is_warned"), [("log", False), ("complete", True)])
+def test_logs_pooled_are_still_a_log_whose_token_limits_are_only_ceilings(tailgate, tmp_path, second, is_warned):
+    records = [{"e2e_ms": 5, "max_tokens": 1000, "output_tokens": 10}]
+    write_run(tmp_path / "a", records, state="log")
+    write_run(tmp_path / "b", records, start_s=1, state=second)
+    assert ("short_output" in codes(tailgate("report", "a", "b", "--json", expect=0).json)) == is_warned
+
+
 def test_one_bad_run_among_good_ones_is_a_cluster_though_ids_restart(tailgate, tmp_path):
     folders = [write_run(tmp_path / str(i), taking(900 if i == 7 else 100) * 32, start_s=i * 9) for i in range(32)]
     [gate] = tailgate("report", *folders, "--slo", "e2e.p95<=500ms", "--json", expect=4).json["gates"]

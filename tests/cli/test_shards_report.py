@@ -76,6 +76,7 @@ def lose_last_lines(run):
         (rerun, "doubled", "run/again does not", 120, 1),
         (replace_with(config={"rate": 20}), "other_plan", "rate 20 against 10", 80, 1),
         (replace_with(start={"at_us": 1}), "other_plan", "start 1970", 80, 1),
+        (replace_with(start={}), "other_plan", "start - against 2025", 80, 1),
         (replace_with(late_ms=3000), "late", "3000 ms late", 120, 4),
         (replace_with(state="running"), "cut_short", "was killed", 120, 4),
         (lose_last_lines, "cut_short", "wrote 40 records", 110, 4),

@@ -79,6 +79,19 @@ TEST(server_timing_is_kept_by_name) {
     check_timing("server-timing:\"<b>\";dur=1,,a;dur=soon,b;desc=\"open\n", "{\"a\":null,\"b\":null}");
 }
 
+TEST(a_name_that_comes_again_adds_up_even_when_no_new_one_is_taken) {
+    tg_buf fields = {0}, expected = {0};
+    tg_buf_add_str(&fields, "server-timing:db;dur=1");
+    tg_buf_add_str(&expected, "{\"db\":3");
+    for (int i = 1; i < 30; i++) tg_buf_printf(&fields, ",n%d", i);
+    for (int i = 1; i < 24; i++) tg_buf_printf(&expected, ",\"n%d\":null", i);
+    tg_buf_add_str(&fields, ",db;dur=2\n");
+    tg_buf_add_char(&expected, '}');
+    check_timing(tg_buf_str(&fields), tg_buf_str(&expected));
+    tg_buf_deinit(&fields);
+    tg_buf_deinit(&expected);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_page_gives_its_samples_and_nothing_else),
@@ -86,6 +99,7 @@ int main(void) {
         cmocka_unit_test(counts_add_up_over_label_sets_and_shares_do_not),
         cmocka_unit_test(each_server_is_known_by_its_names),
         cmocka_unit_test(server_timing_is_kept_by_name),
+        cmocka_unit_test(a_name_that_comes_again_adds_up_even_when_no_new_one_is_taken),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

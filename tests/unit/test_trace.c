@@ -96,6 +96,11 @@ TEST(hash_ids_give_their_block_size_away) {
     assert_contains(tg_buf_str(&noted), "if they are seconds");
 }
 
+TEST(a_hash_id_in_quotes_may_start_with_any_letter) {
+    assert_contains(rows_in("{\"timestamp\":0,\"input_length\":1100,\"hash_ids\":[\"7\",\"f3\",\"null\"]}"),
+                    "0:1100:-1 7 ");
+}
+
 TEST(what_is_ambiguous_or_broken_is_refused_with_its_line) {
     static const char *const files[][2] = {
         {"", "t: the file is empty"},
@@ -169,6 +174,7 @@ int main(void) {
         cmocka_unit_test(a_later_row_settles_the_order_of_day_and_month),
         cmocka_unit_test(rows_are_put_in_time_order_and_ties_keep_theirs),
         cmocka_unit_test(hash_ids_give_their_block_size_away),
+        cmocka_unit_test(a_hash_id_in_quotes_may_start_with_any_letter),
         cmocka_unit_test(what_is_ambiguous_or_broken_is_refused_with_its_line),
         cmocka_unit_test(a_run_is_replayed_in_the_order_of_starting),
         cmocka_unit_test(the_public_traces_give_their_totals),
