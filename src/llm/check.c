@@ -12,9 +12,7 @@ bool tg_check_init(tg_check *check, const char *expect, const char *schema_path,
     return check->schema != NULL;
 }
 
-void tg_check_deinit(tg_check *check) {
-    if (check->schema) tg_schema_free(check->schema);
-}
+void tg_check_deinit(tg_check *check) { tg_schema_free(check->schema); }
 
 static bool fits_schema(const tg_schema *schema, const char *subject, tg_slice text, tg_buf *why) {
     tg_buf reason = {0};

@@ -176,12 +176,12 @@ void tg_content_fail(tg_content *content, tg_slice message) {
     content->failed = true;
 }
 
-void tg_content_read_error(tg_content *content, tg_json *json) {
+static void read_error(tg_content *content, tg_json *json) {
     tg_slice error = tg_json_skip(json);
     if (!tg_is_blank(error)) tg_content_fail(content, error);
 }
 
-void tg_read_token_count(tg_json *json, int64_t *count) {
+static void read_token_count(tg_json *json, int64_t *count) {
     int64_t value;
     if (tg_json_integer(json, &value) && value >= 0 && value <= INT32_MAX) *count = value;
 }
@@ -189,18 +189,18 @@ void tg_read_token_count(tg_json *json, int64_t *count) {
 int64_t tg_count_in(tg_slice value) {
     int64_t count = TG_UNKNOWN;
     tg_json json = tg_json_over(value);
-    tg_read_token_count(&json, &count);
+    read_token_count(&json, &count);
     return count;
 }
 
 /* Most servers put these in a details object, and some beside the totals. */
 static void read_usage_part(tg_usage *usage, tg_slice key, tg_json *json) {
     if (TG_KEY_IS(key, "cached_tokens"))
-        tg_read_token_count(json, &usage->cached);
+        read_token_count(json, &usage->cached);
     else if (TG_KEY_IS(key, "cache_write_tokens"))
-        tg_read_token_count(json, &usage->cache_write);
+        read_token_count(json, &usage->cache_write);
     else if (TG_KEY_IS(key, "reasoning_tokens"))
-        tg_read_token_count(json, &usage->reasoning);
+        read_token_count(json, &usage->reasoning);
     else
         tg_json_skip(json);
 }
@@ -211,11 +211,11 @@ void tg_content_read_usage(tg_content *content, tg_json *json) {
     int64_t total = TG_UNKNOWN;
     for (tg_slice key; tg_json_member(json, &key);) {
         if (TG_KEY_IS(key, "prompt_tokens") || TG_KEY_IS(key, "input_tokens"))
-            tg_read_token_count(json, &usage.input);
+            read_token_count(json, &usage.input);
         else if (TG_KEY_IS(key, "completion_tokens") || TG_KEY_IS(key, "output_tokens"))
-            tg_read_token_count(json, &usage.output);
+            read_token_count(json, &usage.output);
         else if (TG_KEY_IS(key, "total_tokens"))
-            tg_read_token_count(json, &total);
+            read_token_count(json, &total);
         else if (!tg_slice_ends(key, TG_LIT("_tokens_details")))
             read_usage_part(&usage, key, json);
         else if (tg_json_object(json))
@@ -237,7 +237,8 @@ void tg_content_read_input_usage(tg_content *content, tg_json *json) {
     }
 }
 
-void tg_content_read_timings(tg_content *content, tg_json *json) {
+/* llama.cpp's `timings`, or vLLM's `metrics`. */
+static void read_timings(tg_content *content, tg_json *json) {
     if (!tg_json_object(json)) return;
     content->server_timings.len = 0;
     tg_writer writer = {.out = &content->server_timings};
@@ -253,9 +254,9 @@ void tg_content_read_timings(tg_content *content, tg_json *json) {
         tg_put_key(&writer, tg_slice_of(name));
         tg_put_raw(&writer, NULL, value);
         tg_json number = tg_json_over(value);
-        if (TG_KEY_IS(key, "prompt_n")) tg_read_token_count(&number, &computed);
-        if (TG_KEY_IS(key, "cache_n")) tg_read_token_count(&number, &content->timings.cached);
-        if (TG_KEY_IS(key, "predicted_n")) tg_read_token_count(&number, &content->timings.output);
+        if (TG_KEY_IS(key, "prompt_n")) read_token_count(&number, &computed);
+        if (TG_KEY_IS(key, "cache_n")) read_token_count(&number, &content->timings.cached);
+        if (TG_KEY_IS(key, "predicted_n")) read_token_count(&number, &content->timings.output);
     }
     tg_put_object_end(&writer);
     if (computed >= 0) content->timings.input = computed + tg_max(0, content->timings.cached);
@@ -268,9 +269,9 @@ void tg_content_read_member(tg_content *content, tg_slice key, tg_json *json) {
     else if (is_read && TG_KEY_IS(key, "usage"))
         tg_content_read_usage(content, json);
     else if (is_read && (TG_KEY_IS(key, "timings") || TG_KEY_IS(key, "metrics")))
-        tg_content_read_timings(content, json);
+        read_timings(content, json);
     else if (TG_KEY_IS(key, "error"))
-        tg_content_read_error(content, json);
+        read_error(content, json);
     else
         tg_json_skip(json);
 }

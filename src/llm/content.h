@@ -57,16 +57,12 @@ void tg_content_fail(tg_content *content, tg_slice message);
 void tg_content_read_text(tg_content *content, tg_output_kind kind, tg_json *json);
 void tg_content_read_finish_reason(tg_content *content, tg_json *json);
 void tg_content_read_model(tg_content *content, tg_json *json);
-void tg_content_read_error(tg_content *content, tg_json *json);
 /* OpenAI's usage object, in its Chat Completions or its Responses spelling. */
 void tg_content_read_usage(tg_content *content, tg_json *json);
 /* The usage of an API without output tokens, where the total is the input. */
 void tg_content_read_input_usage(tg_content *content, tg_json *json);
-/* llama.cpp's `timings`, or vLLM's `metrics`. */
-void tg_content_read_timings(tg_content *content, tg_json *json);
 /* A reply's `model`, `usage`, `timings`, `metrics` or `error`. Any other member is skipped. */
 void tg_content_read_member(tg_content *content, tg_slice key, tg_json *json);
-void tg_read_token_count(tg_json *json, int64_t *count);
 /* The count that a JSON value holds, or TG_UNKNOWN. */
 int64_t tg_count_in(tg_slice value);
 /* Whether a JSON value is missing, null, false, 0, or an empty string, array or object. */

@@ -115,7 +115,7 @@ static bool is_compared(size_t index, const tg_side_evidence evidence[TG_SIDES])
 }
 
 static tg_bounds interval_of(const struct row *row, const tg_series_pair *pair) {
-    if (!pair->a->requests || !pair->b->requests) return (tg_bounds){-INFINITY, INFINITY};
+    if (pair->a->requests == 0 || pair->b->requests == 0) return (tg_bounds){-INFINITY, INFINITY};
     return row->percent == RATE   ? tg_share_difference(pair)
            : row->percent == MEAN ? tg_mean_difference(pair)
                                   : tg_percentile_difference(pair, rank_of(row));

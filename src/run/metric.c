@@ -28,7 +28,7 @@ const tg_metric tg_metrics[TG_METRIC_COUNT] = {
     [TG_ITL] = {"itl", "itl_ms", NULL, .needs_stream = true},
     [TG_TPS] = {"tps", "tps", tps, .is_speed = true, .needs_stream = true},
     [TG_CPS] = {"cps", "cps", cps, .is_speed = true, .needs_stream = true},
-    [TG_LAG] = {"lag", "lag_ms", lag},
+    [TG_LAG] = {"lag", "lag_ms", .value = lag},
 };
 
 static double none(const tg_record *record) {

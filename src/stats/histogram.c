@@ -19,7 +19,7 @@ void tg_histogram_deinit(tg_histogram *histogram) {
     *histogram = (tg_histogram){0};
 }
 
-static void add_to_bucket(tg_histogram *histogram, double value, int64_t count) {
+static void add_to_bucket(tg_histogram *histogram, double value) {
     int64_t bits;
     memcpy(&bits, &value, sizeof bits);
     int64_t index = value > 0 ? (bits >> (MANTISSA_BITS - BUCKET_BITS)) - (int64_t)SMALLEST_EXPONENT * BUCKETS : 0;
@@ -28,20 +28,16 @@ static void add_to_bucket(tg_histogram *histogram, double value, int64_t count) 
     struct tg_bucket **octave = &histogram->octaves[index / BUCKETS];
     if (!*octave) *octave = tg_alloc(BUCKETS, sizeof **octave);
     struct tg_bucket *bucket = &(*octave)[index % BUCKETS];
-    bucket->count += count;
+    bucket->count++;
     if (value > bucket->largest) bucket->largest = value;
 }
 
-static void add_totals(tg_histogram *histogram, int64_t count, double sum, double min, double max) {
-    if (!histogram->count || min < histogram->min) histogram->min = min;
-    if (max > histogram->max) histogram->max = max;
-    histogram->count += count;
-    histogram->sum += sum;
-}
-
 void tg_histogram_add(tg_histogram *histogram, double value) {
-    add_to_bucket(histogram, value, 1);
-    add_totals(histogram, 1, value, value, value);
+    add_to_bucket(histogram, value);
+    if (!histogram->count || value < histogram->min) histogram->min = value;
+    if (value > histogram->max) histogram->max = value;
+    histogram->count++;
+    histogram->sum += value;
     histogram->squares += value * value;
 }
 
@@ -54,15 +50,6 @@ static const struct tg_bucket *next_bucket(const tg_histogram *histogram, int *i
         if (octave && octave[place].count) return &octave[place];
     }
     return NULL;
-}
-
-void tg_histogram_merge(tg_histogram *into, const tg_histogram *from) {
-    if (!from->count) return;
-    int index = 0;
-    for (const struct tg_bucket *bucket; (bucket = next_bucket(from, &index));)
-        add_to_bucket(into, bucket->largest, bucket->count);
-    add_totals(into, from->count, from->sum, from->min, from->max);
-    into->squares += from->squares;
 }
 
 double tg_histogram_percentile(const tg_histogram *histogram, int64_t rank) {

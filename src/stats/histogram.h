@@ -18,7 +18,6 @@ typedef struct {
 
 void tg_histogram_deinit(tg_histogram *histogram);
 void tg_histogram_add(tg_histogram *histogram, double value);
-void tg_histogram_merge(tg_histogram *into, const tg_histogram *from);
 
 /* These are NaN for an empty histogram. `rank` is in parts of TG_WHOLE: 0 gives the minimum. */
 double tg_histogram_percentile(const tg_histogram *histogram, int64_t rank);

@@ -68,7 +68,6 @@ static void store_draft(tg_dataset *dataset, tg_slice model, int64_t line) {
     tg_dataset_facts *facts = &dataset->facts;
     facts->samples++;
     facts->own_bodies += dataset->draft.has_body;
-    facts->without_model += !model.len;
     if (model.len && !facts->first_model) facts->first_model = tg_slice_dup(model);
 }
 

@@ -42,7 +42,6 @@ typedef struct {
     int64_t output_tokens;   /* the sum of those limits */
     int64_t repeats;         /* samples whose first prompt is that of an earlier one */
     int64_t own_bodies;      /* samples that have an own_body */
-    int64_t without_model;   /* samples that name no model */
     const char *first_model; /* the first that a sample names, or NULL */
     const char *api_path;    /* as in "/v1/embeddings" where batch lines name one, or NULL */
 } tg_dataset_facts;

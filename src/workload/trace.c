@@ -22,7 +22,6 @@ void tg_trace_add(tg_trace *trace, tg_stored_arrival arrival, tg_slice hash_ids,
     facts->input_tokens += tg_max(arrival.input_tokens, 0);
     facts->output_tokens += tg_max(arrival.output_tokens, 0);
     facts->max_input_tokens = tg_max(facts->max_input_tokens, arrival.input_tokens);
-    facts->max_output_tokens = tg_max(facts->max_output_tokens, arrival.output_tokens);
     facts->rows_without_input += arrival.input_tokens <= 0;
     facts->rows_without_output += arrival.output_tokens <= 0;
 }

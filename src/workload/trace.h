@@ -27,7 +27,7 @@ typedef struct {
     int64_t rows;                        /* 1 or more */
     int64_t span_ns;                     /* the last row's offset */
     int64_t input_tokens, output_tokens; /* the sums of those that are known */
-    int64_t max_input_tokens, max_output_tokens;
+    int64_t max_input_tokens;
     int64_t rows_without_input, rows_without_output; /* the length is unknown or 0 */
 } tg_trace_facts;
 

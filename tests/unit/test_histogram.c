@@ -60,39 +60,13 @@ TEST(ranks_are_not_rounded_or_interpolated) {
     tg_histogram_deinit(&histogram);
 }
 
-TEST(merged_parts_answer_as_the_whole_does) {
-    for (uint64_t seed = 0; seed < 24; seed++) {
-        tg_random random = {seed};
-        tg_histogram whole = {0}, merged = {0}, parts[4] = {{0}};
-        for (int i = 0; i < 500; i++) {
-            uint64_t part = tg_random_below(&random, TG_COUNT(parts) - 1); /* One stays empty. */
-            double value = draw(&random, seed + part / 2);
-            tg_histogram_add(&whole, value);
-            tg_histogram_add(&parts[part], value);
-        }
-        for (size_t i = 0; i < TG_COUNT(parts); i++) tg_histogram_merge(&merged, &parts[(i + seed) % TG_COUNT(parts)]);
-        assert_int_equal(merged.count, 500);
-        assert_near(tg_histogram_mean(&merged) / tg_histogram_mean(&whole), 1, 1e-12);
-        for (size_t i = 0; i < TG_COUNT(tried_per_mille); i++) {
-            int64_t rank = tried_per_mille[i] * per_mille;
-            assert_near(tg_histogram_percentile(&merged, rank), tg_histogram_percentile(&whole, rank), 0);
-        }
-        for (size_t i = 0; i < TG_COUNT(parts); i++) tg_histogram_deinit(&parts[i]);
-        tg_histogram_deinit(&whole);
-        tg_histogram_deinit(&merged);
-    }
-}
-
+/* Too many to add, so all but the first hundred are only counted: a rank that overflowed would give the minimum. */
 TEST(ranks_hold_for_a_count_beyond_what_64_bits_can_scale) {
-    tg_histogram histogram = {0}, copy = {0};
+    tg_histogram histogram = {0};
     for (int value = 1; value <= 100; value++) tg_histogram_add(&histogram, value);
-    while (histogram.count < 1000 * TG_WHOLE) {
-        tg_histogram_merge(&copy, &histogram);
-        tg_histogram_merge(&histogram, &copy);
-    }
-    assert_near(tg_histogram_percentile(&histogram, 990 * per_mille), 99, 0);
+    histogram.count = 10 * TG_WHOLE;
+    assert_near(tg_histogram_percentile(&histogram, 990 * per_mille), 100, 0);
     tg_histogram_deinit(&histogram);
-    tg_histogram_deinit(&copy);
 }
 
 TEST(values_beyond_the_octaves_keep_their_order) {
@@ -114,7 +88,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_percentile_is_a_value_that_occurred_within_a_thousandth_above_the_nearest_rank),
         cmocka_unit_test(ranks_are_not_rounded_or_interpolated),
-        cmocka_unit_test(merged_parts_answer_as_the_whole_does),
         cmocka_unit_test(ranks_hold_for_a_count_beyond_what_64_bits_can_scale),
         cmocka_unit_test(values_beyond_the_octaves_keep_their_order),
         cmocka_unit_test(an_empty_histogram_knows_nothing),

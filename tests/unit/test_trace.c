@@ -68,7 +68,6 @@ TEST(each_format_and_spelling_gives_the_same_rows) {
     }
     assert_int_equal(facts.span_ns, 1250 * TG_MS);
     assert_int_equal(facts.input_tokens, 4918);
-    assert_int_equal(facts.max_output_tokens, 27);
 }
 
 TEST(a_later_row_settles_the_order_of_day_and_month) {
