@@ -4,7 +4,7 @@
 
 #include "base/secret.h"
 #include "base/text.h"
-#include "format/json_scan.h"
+#include "format/json_members.h"
 
 static bool is_filler(uint32_t c) {
     return c == 0xA0 || c == 0xFEFF || (c && c < 0x80 && strchr(" \t\r\n_-()[]", (int)c));
@@ -46,11 +46,13 @@ bool tg_fields_offer(tg_field *fields, tg_field field, const tg_leftovers *lefto
     return true;
 }
 
-/* The scanner may hand out a key from a buffer of its own, which the next one overwrites. */
-static tg_slice key_as_written(const char *before, const char *after) {
-    const char *first = memchr(before, '"', (size_t)(after - before));
-    const char *last = memrchr(before, '"', (size_t)(after - before));
-    return tg_slice_between(first + 1, last);
+static const tg_alias *alias_of_key(const tg_alias *aliases, tg_slice escaped) {
+    if (!memchr(escaped.ptr, '\\', escaped.len)) return tg_alias_find(aliases, escaped);
+    tg_buf name = {0};
+    tg_json_unescape(escaped, &name);
+    const tg_alias *alias = tg_alias_find(aliases, tg_buf_slice(&name));
+    tg_buf_deinit(&name);
+    return alias;
 }
 
 bool tg_fields_from_json(tg_slice object, const tg_alias *aliases, tg_field *fields, const tg_leftovers *leftovers,
@@ -59,10 +61,8 @@ bool tg_fields_from_json(tg_slice object, const tg_alias *aliases, tg_field *fie
     if (!tg_json_object(&json))
         return tg_fail(err, TG_ERR_USAGE, "write it as {\"name\": value, ...}", "%s is not a JSON object",
                        tg_excerpt_of(object).text);
-    const char *before = json.at;
-    for (tg_slice key; tg_json_member(&json, &key); before = json.at) {
-        const tg_alias *alias = tg_alias_find(aliases, key);
-        tg_slice name = key_as_written(before, json.at);
+    for (tg_slice name; tg_json_member_as_written(&json, &name);) {
+        const tg_alias *alias = alias_of_key(aliases, name);
         tg_field field = tg_field_of_json(alias, name, tg_json_skip(&json));
         if (alias && tg_slice_eq(field.json, TG_LIT("null"))) continue; /* Exports write null for what a row lacks. */
         if (!tg_fields_offer(fields, field, leftovers, err)) return false;

@@ -7,6 +7,26 @@
 #include "base/numbers.h"
 #include "format/json_scan.h"
 
+/* Like tg_json_member, but the key is always what stands between its quotes, and so lasts as long as the text. */
+static inline bool tg_json_member_as_written(tg_json *json, tg_slice *escaped) {
+    const char *before = json->at;
+    if (!tg_json_member(json, escaped)) return false;
+    if (escaped->ptr != json->decoded_key) return true;
+    const char *opening = memchr(before, '"', (size_t)(json->at - before));
+    *escaped = tg_slice_between(opening + 1, memrchr(before, '"', (size_t)(json->at - before)));
+    return true;
+}
+
+/* Compares what stands between a JSON string's quotes with plain text. */
+static inline bool tg_json_says(tg_slice escaped, tg_slice text) {
+    if (!memchr(escaped.ptr, '\\', escaped.len)) return tg_slice_eq(escaped, text);
+    tg_buf plain = {0};
+    tg_json_unescape(escaped, &plain);
+    bool same = tg_slice_eq(tg_buf_slice(&plain), text);
+    tg_buf_deinit(&plain);
+    return same;
+}
+
 /* Its JSON text; empty where it is absent or null. */
 static inline tg_slice tg_json_at(tg_slice object, const char *key) {
     tg_slice value = tg_json_find(object, tg_slice_of(key));

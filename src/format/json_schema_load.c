@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "format/fields.h"
+#include "format/json_pointer.h"
 #include "format/json_scan.h"
 #include "format/json_schema_rules.h"
 #include "format/text_file.h"
@@ -48,13 +48,10 @@ static bool blame(const loader *load, const char *where) {
 
 /* Leaves the member's name in load->key. */
 static bool next_member(loader *load, tg_json *json, tg_slice *value) {
-    const char *before = json->at;
     tg_slice name;
     if (!tg_json_member(json, &name)) return false;
-    tg_json written = tg_json_over(tg_slice_between(memchr(before, '"', (size_t)(json->at - before)), json->at));
-    tg_json_string(&written, &name);
     load->key.len = 0;
-    tg_json_unescape(name, &load->key);
+    tg_json_add_key(json, name, &load->key);
     *value = tg_json_skip(json);
     return true;
 }
@@ -80,47 +77,29 @@ static bool add_child(loader *load, tg_schema_rule *rule, tg_slice text) {
     return true;
 }
 
-static void decode_step(tg_slice step, tg_buf *out) {
-    for (size_t i = 0; i < step.len; i++) {
-        const char *at = step.ptr + i;
+/* A reference is a JSON Pointer in a URL's fragment. A slash or a tilde that is written with % stays inside its key. */
+static void add_pointer(tg_slice fragment, tg_buf *out) {
+    for (size_t i = 0; i < fragment.len; i++) {
+        const char *at = fragment.ptr + i;
         char c = *at;
-        if (c == '%' && i + 2 < step.len && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
+        if (c == '%' && i + 2 < fragment.len && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
             c = (char)strtol((char[]){at[1], at[2], 0}, NULL, 16);
             i += 2;
-        } else if (c == '~' && i + 1 < step.len) {
-            c = step.ptr[++i] == '1' ? '/' : '~';
         }
-        tg_buf_add_char(out, c);
+        if (*at == '%' && (c == '/' || c == '~'))
+            tg_buf_add_str(out, c == '/' ? "~1" : "~0");
+        else
+            tg_buf_add_char(out, c);
     }
 }
 
-static tg_slice step_into(loader *load, tg_slice container, tg_slice step) {
-    tg_json json = tg_json_over(container);
-    tg_slice value;
-    int64_t index;
-    if (tg_json_peek(&json) == TG_JSON_OBJECT) {
-        for (tg_json_object(&json); next_member(load, &json, &value);)
-            if (tg_slice_eq(tg_buf_slice(&load->key), step)) return value;
-    } else if (tg_json_array(&json) && tg_parse_integer(step, &index, &(tg_error){0})) {
-        for (; tg_json_item(&json); index--) {
-            value = tg_json_skip(&json);
-            if (index == 0) return value;
-        }
-    }
-    return TG_LIT("");
-}
-
-static tg_slice resolve(loader *load, tg_slice reference) {
-    tg_slice found = load->root, step;
-    bool has_more = tg_slice_cut(&reference, '/', &step);
-    if (!tg_slice_eq(step, TG_LIT("#"))) return TG_LIT("");
-    tg_buf name = {0};
-    for (; has_more; name.len = 0) {
-        has_more = tg_slice_cut(&reference, '/', &step);
-        decode_step(step, &name);
-        found = step_into(load, found, tg_buf_slice(&name));
-    }
-    tg_buf_deinit(&name);
+static tg_slice resolve(const loader *load, tg_slice reference) {
+    if (!tg_slice_starts(reference, TG_LIT("#"))) return TG_LIT("");
+    tg_buf text = {0};
+    add_pointer(tg_slice_after(reference, 1), &text);
+    tg_slice pointer = tg_buf_slice(&text);
+    tg_slice found = tg_pointer_check(pointer, &(tg_error){0}) ? tg_pointer_find(load->root, pointer) : TG_LIT("");
+    tg_buf_deinit(&text);
     return found;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "format/json_scan.h"
+#include "format/json_members.h"
 
 static tg_member *find(const tg_body *body, tg_slice key) {
     for (size_t i = 0; i < body->override_count; i++)
@@ -14,11 +14,7 @@ static tg_member *find(const tg_body *body, tg_slice key) {
 static void add_overrides(tg_body *body, tg_slice object) {
     tg_json json = tg_json_over(object);
     if (!object.len || !tg_json_object(&json)) return;
-    const char *before_key = json.at;
-    for (tg_slice key; tg_json_member(&json, &key); before_key = json.at) {
-        tg_json written =
-            tg_json_over(tg_slice_between(memchr(before_key, '"', (size_t)(json.at - before_key)), json.at));
-        tg_json_string(&written, &key);
+    for (tg_slice key; tg_json_member_as_written(&json, &key);) {
         tg_member *member = find(body, key);
         if (!member) {
             body->overrides =

@@ -1,12 +1,8 @@
-/* How a user picks out a part of a reply: a JSON Pointer (RFC 6901), or a match on an event. */
+/* How a user picks out an event of a reply: by its name, or by what a JSON Pointer finds in it. */
 #pragma once
 
-#include "base/error.h"
+#include "format/json_pointer.h"
 #include "format/sse.h"
-
-bool tg_pointer_check(tg_slice pointer, tg_error *err);
-/* The text of the value that a checked pointer names, or an empty slice. */
-tg_slice tg_pointer_find(tg_slice json, tg_slice pointer);
 
 /* Written as EVENT, [DONE], /pointer or /pointer=VALUE. It borrows that text. A zeroed one matches nothing. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "format/json_scan.h"
+#include "format/json_members.h"
 #include "format/json_write.h"
 
 const char *const tg_run_state_names[] = {"complete",    "running",    "interrupted", "aborted",
@@ -73,22 +73,13 @@ void tg_manifest_write(const tg_manifest *manifest, tg_buf *out) {
 
 static tg_json member(tg_slice object, const char *key) { return tg_json_over(tg_json_find(object, tg_slice_of(key))); }
 
-static unsigned read_name(tg_json json, const char *const *names, unsigned absent, unsigned unknown) {
-    tg_slice name;
-    if (!tg_json_string(&json, &name)) return absent;
-    for (unsigned i = 0; names[i]; i++)
-        if (tg_slice_eq(name, tg_slice_of(names[i]))) return i;
-    return unknown;
-}
-
 static bool read_gates(tg_slice gates, tg_manifest *manifest, tg_error *err) {
     tg_json json = member(gates, "confidence");
     if (tg_json_number(&json, &manifest->confidence) && !tg_is_confidence(manifest->confidence))
         return tg_fail(err, TG_ERR_USAGE, "use 0, or a share between 0.5 and 1", "the confidence is out of range");
-    json = member(gates, "until_decided");
-    tg_json_bool(&json, &manifest->until_decided);
-    manifest->on_inconclusive = read_name(member(gates, "on_inconclusive"), tg_inconclusive_policy_names,
-                                          TG_INCONCLUSIVE_STAYS, TG_INCONCLUSIVE_STAYS);
+    manifest->until_decided = tg_json_true_at(gates, "until_decided");
+    int policy = tg_json_choice_at(gates, "on_inconclusive", tg_inconclusive_policy_names);
+    manifest->on_inconclusive = policy < 0 ? TG_INCONCLUSIVE_STAYS : (tg_inconclusive_policy)policy;
     json = member(gates, "rules");
     if (!tg_json_array(&json)) return true;
     tg_buf rule = {0};
@@ -101,25 +92,18 @@ static bool read_gates(tg_slice gates, tg_manifest *manifest, tg_error *err) {
     return valid;
 }
 
-static int64_t read_count(tg_slice object, const char *key) {
-    tg_json json = member(object, key);
-    int64_t count;
-    return tg_json_integer(&json, &count) && count >= 0 ? count : TG_UNKNOWN;
-}
-
 static bool read_place(tg_slice text, tg_manifest *manifest, tg_error *err) {
     tg_slice start = tg_json_find(text, TG_LIT("start")), shard = tg_json_find(text, TG_LIT("shard"));
-    manifest->start_at_us = read_count(start, "at_us");
-    double late_ms;
-    tg_json json = member(start, "late_ms");
-    if (tg_json_number(&json, &late_ms) && late_ms >= 0) manifest->late_ns = llround(fmin(late_ms * 1e6, 4e18));
+    manifest->start_at_us = tg_json_count_at(start, "at_us");
+    double late_ms = tg_json_number_at(start, "late_ms");
+    if (late_ms >= 0) manifest->late_ns = llround(fmin(late_ms * 1e6, 4e18));
     if (!tg_slice_starts(shard, TG_LIT("{"))) return true;
-    tg_shard read = {read_count(shard, "index"), read_count(shard, "count")};
+    tg_shard read = {tg_json_count_at(shard, "index"), tg_json_count_at(shard, "count")};
     if (read.index < 0 || read.index >= read.count || read.count > TG_MOST_SHARDS)
         return tg_fail(err, TG_ERR_USAGE, "restore the file from a copy", "the shard's index or count is out of range");
     manifest->shard = read;
-    manifest->records = read_count(shard, "records");
-    manifest->prompt_words = read_count(shard, "prompt_words");
+    manifest->records = tg_json_count_at(shard, "records");
+    manifest->prompt_words = tg_json_count_at(shard, "prompt_words");
     return true;
 }
 
@@ -154,29 +138,33 @@ tg_slice tg_manifest_member(const tg_manifest *manifest, const char *key) {
     return TG_LIT("");
 }
 
+/* A state that this version does not know lets no gate pass. */
+static void read_state(tg_slice text, tg_manifest *manifest) {
+    tg_slice written = tg_json_at(text, "state");
+    manifest->is_log = tg_slice_eq(written, TG_LIT("\"log\""));
+    if (manifest->is_log || !tg_slice_starts(written, TG_LIT("\""))) return;
+    int state = tg_json_choice_at(text, "state", tg_run_state_names);
+    manifest->state = state < 0 ? TG_RUN_ABORTED : (tg_run_state)state;
+}
+
 bool tg_manifest_read(tg_slice text, tg_manifest *manifest, tg_error *err) {
     if (!tg_json_valid(text))
         return tg_fail(err, TG_ERR_USAGE, "restore the file from a copy", "this is not valid JSON");
-    int64_t format;
-    tg_json json = member(text, "format");
-    if (!tg_json_integer(&json, &format) || format < 1)
+    int64_t format = tg_json_count_at(text, "format");
+    if (format < 1)
         return tg_fail(err, TG_ERR_USAGE, "name a folder that Tailgate wrote", "it has no \"format\" number");
     if (format > TG_RUN_FORMAT)
         return tg_fail(err, TG_ERR_USAGE, "upgrade Tailgate",
                        "format %lld is newer than this version, which reads format %d", (long long)format,
                        TG_RUN_FORMAT);
 
-    manifest->state = read_name(member(text, "state"), tg_run_state_names, TG_RUN_COMPLETE, TG_RUN_ABORTED);
-    manifest->is_log = tg_slice_eq(tg_json_find(text, TG_LIT("state")), TG_LIT("\"log\""));
-    if (manifest->is_log) manifest->state = TG_RUN_COMPLETE;
+    read_state(text, manifest);
     tg_slice title, labels = tg_json_find(text, TG_LIT("labels")), client = tg_json_find(text, TG_LIT("client"));
-    json = member(text, "title");
+    tg_json json = member(text, "title");
     if (tg_json_string(&json, &title)) tg_json_unescape(title, &manifest->title);
     if (tg_slice_starts(labels, TG_LIT("{"))) tg_buf_add(&manifest->labels, labels);
     read_description(text, &manifest->description);
-    json = member(client, "threads");
-    tg_json_integer(&json, &manifest->threads);
-    json = member(client, "cpu_share");
-    tg_json_number(&json, &manifest->cpu_share);
+    manifest->threads = tg_json_count_at(client, "threads");
+    manifest->cpu_share = tg_json_number_at(client, "cpu_share");
     return read_place(text, manifest, err) && read_gates(tg_json_find(text, TG_LIT("gates")), manifest, err);
 }

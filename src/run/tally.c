@@ -80,12 +80,10 @@ static tg_milestone_tally *find_milestone(const tg_tally *tally, tg_slice name) 
 static void add_milestones(tg_tally *tally, const tg_record *record) {
     tg_json json = tg_json_over(tg_buf_slice(&record->milestones));
     if (!tg_json_object(&json)) return;
-    tg_buf unescaped = {0};
-    for (tg_slice name; tg_json_member(&json, &name); unescaped.len = 0) {
-        if (name.ptr != json.decoded_key && memchr(name.ptr, '\\', name.len)) {
-            tg_json_unescape(name, &unescaped);
-            name = tg_buf_slice(&unescaped);
-        }
+    tg_buf text = {0};
+    for (tg_slice key; tg_json_member(&json, &key); text.len = 0) {
+        tg_json_add_key(&json, key, &text);
+        tg_slice name = tg_buf_slice(&text);
         tg_milestone_tally *milestone = find_milestone(tally, name);
         if (!milestone && tally->milestone_count < MOST_MILESTONES && name.len < sizeof milestone->name) {
             tally->milestones =
@@ -99,7 +97,7 @@ static void add_milestones(tg_tally *tally, const tg_record *record) {
         if (milestone && reached) tg_histogram_add(&milestone->ms, ms);
         if (milestone && !reached) milestone->missed++;
     }
-    tg_buf_deinit(&unescaped);
+    tg_buf_deinit(&text);
 }
 
 /* llama.cpp answers for any name with the model that it has loaded. A gateway's caller asks for a route, which is no

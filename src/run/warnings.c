@@ -4,12 +4,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/ratio.h"
 #include "base/units.h"
 
 static const int64_t p99 = TG_WHOLE / 100 * 99;
 
-static double share_of(int64_t part, int64_t whole) { return (double)part / (double)whole; }
-static double as_percent(int64_t rank) { return 100 * share_of(rank, TG_WHOLE); }
+static double as_percent(int64_t rank) { return 100 * tg_ratio((double)rank, TG_WHOLE); }
 
 /* The furthest percentile that the reader is shown or that a rule names. A speed's p1 is as far out as a time's p99. */
 static int64_t furthest_rank(const tg_tally *tally) {
@@ -72,7 +72,7 @@ static void survivor_bias(const tg_tally *tally, const tg_manifest *manifest, tg
     tg_buf_printf(message,
                   "%s of the requests failed, more than the tail that p%g describes. Percentiles cover only the ok "
                   "ones and so look better than what users saw; gates count each failure as a miss. %s",
-                  tg_show_percent(share_of(failed, ended)).text, as_percent(rank),
+                  tg_show_percent(tg_ratio((double)failed, ended)).text, as_percent(rank),
                   tally->outcomes[TG_TIMEOUT] * 2 > failed ? after_timeouts : "Remove the errors first.");
 }
 
@@ -101,7 +101,7 @@ static void short_output(const tg_tally *tally, const tg_manifest *manifest, tg_
     tg_buf_printf(message,
                   "Replies held %s of the tokens asked for, so e2e describes shorter replies than intended. Where "
                   "the server allows it, add --exact-output.",
-                  tg_show_percent(share_of(tally->tokens_given, tally->tokens_asked)).text);
+                  tg_show_percent(tg_ratio((double)tally->tokens_given, tally->tokens_asked)).text);
 }
 
 static void cut_short(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {

@@ -6,6 +6,7 @@
 #include "llm/tokens.h"
 #include "workload/dataset_body.h"
 #include "workload/dataset_store.h"
+#include "workload/image.h"
 
 /* The first five hold the prompt. Where a row has several of them, the earliest is sent. */
 enum {
@@ -206,8 +207,7 @@ static bool add_image(reader *from, const tg_field *field, tg_error *err) {
     if (!read_text(from, field, &url, err)) return false;
     url = tg_slice_trim(url);
     if (!url.len) return true;
-    if (!tg_slice_starts(url, TG_LIT("http://")) && !tg_slice_starts(url, TG_LIT("https://")) &&
-        !tg_slice_starts(url, TG_LIT("data:"))) {
+    if (!tg_is_image_url(url)) {
         tg_error_set(err, TG_ERR_USAGE, "give an https: or a data: URL; local files are not opened",
                      "\"%s\" is not a URL", tg_excerpt_of(url).text);
         return tg_field_blame(field, err);

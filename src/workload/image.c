@@ -38,10 +38,14 @@ static void add_base64(tg_slice bytes, tg_buf *out) {
     }
 }
 
+bool tg_is_image_url(tg_slice text) {
+    return tg_slice_starts(text, TG_LIT("http://")) || tg_slice_starts(text, TG_LIT("https://")) ||
+           tg_slice_starts(text, TG_LIT("data:"));
+}
+
 bool tg_image_load(const char *source, tg_buf *url, tg_error *err) {
     tg_slice text = tg_slice_of(source);
-    if (tg_slice_starts(text, TG_LIT("http://")) || tg_slice_starts(text, TG_LIT("https://")) ||
-        tg_slice_starts(text, TG_LIT("data:"))) {
+    if (tg_is_image_url(text)) {
         tg_buf_add(url, text);
         return true;
     }

@@ -123,6 +123,7 @@ TEST(turns_have_their_own_limits_delays_and_extras) {
     assert_samples("system,prompt,Output Tokens,model,topic\ns,a,\"1,200\",m,t\n,b,,,t\n", "s(s)u(a)#1200@m|u(b)|");
     assert_int_equal(facts.limited_turns, 1);
     assert_int_equal(facts.output_tokens, 1200);
+    assert_samples("{`\\ufeffprompt`:`a`,`max\\u00a0tokens`:7,`m\\u006fdel`:`m`}", "u(a)#7@m|");
 }
 
 TEST(messages_are_one_request_and_special_ones_go_out_as_written) {

@@ -51,6 +51,7 @@ TEST(each_keyword_passes_one_value_and_says_why_another_fails) {
         {"{'not':{'type':'null'}}", "1", "null", "fits what \"not\" rules out"},
         {"{'$defs':{'a/b c':{'allOf':[true,{'type':'null'}]}},'$ref':'#/$defs/a~1b%20c/allOf/1'}", "null", "1",
          "not of type null"},
+        {"{'$defs':{'a/~':{'type':'null'}},'$ref':'#/$defs/a%2F%7e'}", "null", "1", "not of type null"},
         {"{'type':'object','properties':{'k':{'items':{'$ref':'#'}}}}", "{'k':[{'k':[]}]}", "{'k':[{},{'k':[1]}]}",
          "/k/1/k/0: not of type object"},
         {"{'type':'json_schema','json_schema':{'name':'n','schema':{'type':'array'}}}", "[]", "{}",
