@@ -95,8 +95,8 @@ static tg_quality_estimate still_possible(tg_quality_estimate so_far, double lea
     return so_far;
 }
 
-tg_verdict tg_contest_judge(const tg_contest *contest, const tg_standing *standing, size_t candidate,
-                            const tg_rule *rule) {
+static tg_verdict judge_rule(const tg_contest *contest, const tg_standing *standing, size_t candidate,
+                             const tg_rule *rule) {
     if (contest->settings.is_untrusted || !standing->quality.n) return TG_INCONCLUSIVE;
     if (rule->is_paired && !candidate) return tg_rule_holds(rule, 0) ? TG_PASS : TG_FAIL;
     tg_quality_estimate range = rule->is_paired ? standing->difference : standing->quality;
@@ -122,7 +122,7 @@ tg_standing tg_contest_standing(const tg_contest *contest, size_t candidate) {
                             .tasks_needed = TG_UNKNOWN};
     for (size_t i = 0; i < rules->count; i++) {
         if (rules->items[i].stat != TG_STAT_QUALITY) continue;
-        tg_verdict verdict = tg_contest_judge(contest, &standing, candidate, &rules->items[i]);
+        tg_verdict verdict = judge_rule(contest, &standing, candidate, &rules->items[i]);
         if (standing.rule && verdict <= standing.verdict) continue;
         standing.verdict = verdict;
         standing.rule = &rules->items[i];

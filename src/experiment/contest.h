@@ -38,8 +38,5 @@ typedef struct {
 
 /* Look at the end of a shard: within one, the quick replies come first, and they are no fair sample. */
 tg_standing tg_contest_standing(const tg_contest *contest, size_t candidate);
-/* For a rule on quality. */
-tg_verdict tg_contest_judge(const tg_contest *contest, const tg_standing *standing, size_t candidate,
-                            const tg_rule *rule);
 /* Whether a rule compares with the baseline, which must then see every task that any other candidate sees. */
 bool tg_contest_needs_baseline(const tg_contest *contest);

@@ -28,7 +28,7 @@ static bool may_be_its_own(const tg_task_job *job) {
 /* A model that the server does not have scores zero like any that fails. But the user has just typed a clone's name,
  * and a baseline of zeros would be no measure for the others. */
 static bool is_refused(const tg_task_job *job) {
-    const tg_result *result = &job->paid.runner->result;
+    const tg_result *result = &tg_job_runner(job)->result;
     const tg_candidate *candidate = &result->candidates[job->candidate];
     int64_t status = job->record->status;
     if (status == 401 || status == 402) return true;
@@ -39,12 +39,12 @@ static bool is_refused(const tg_task_job *job) {
 
 static void write_zero(tg_task_job *job) {
     tg_put_int(tg_call_event(&job->paid, TG_FOR_TASK, job->record), "task", (int64_t)job->task);
-    tg_event_put_text(job->paid.runner, "reply", tg_buf_slice(&job->record->answer));
-    tg_event_end(job->paid.runner);
+    tg_event_put_text(tg_job_runner(job), "reply", tg_buf_slice(&job->record->answer));
+    tg_event_end(tg_job_runner(job));
 }
 
 static void forget(tg_task_job *job) {
-    job->paid.runner->doubt_count--;
+    tg_job_runner(job)->doubt_count--;
     tg_link_remove(&job->link);
     if (job->record) tg_record_free(job->record);
     free(job);
@@ -62,7 +62,7 @@ void tg_doubts_condemn(tg_runner *runner, const tg_callee *callee, tg_record *re
 
 /* A slip in a clone's settings is no reason to end the others' run. */
 static void refuse_candidate(tg_task_job *job) {
-    tg_runner *runner = job->paid.runner;
+    tg_runner *runner = tg_job_runner(job);
     const tg_candidate *candidate = &runner->result.candidates[job->candidate];
     if (candidate->lineage != TG_FROM_CLONE || candidate->was_served) {
         tg_doubts_condemn(runner, job->paid.callee, job->record);
@@ -78,7 +78,7 @@ static void refuse_candidate(tg_task_job *job) {
 }
 
 void tg_doubts_weigh(tg_task_job *job) {
-    tg_runner *runner = job->paid.runner;
+    tg_runner *runner = tg_job_runner(job);
     const tg_record *record = job->record;
     if (!is_refused(job) && may_be_its_own(job) && !failed_in_retrieval(job) && !is_turned_away(record)) {
         write_zero(job);

@@ -83,24 +83,6 @@ void tg_experiment_close(tg_experiment *experiment) {
     free(runner);
 }
 
-bool tg_adopt_candidates(tg_runner *runner, tg_error *err) {
-    tg_config_reader reader = tg_spec_reader(&runner->spec, err);
-    for (size_t i = 0; i < runner->result.count; i++) {
-        const tg_candidate *candidate = &runner->result.candidates[i];
-        tg_variant variant;
-        if (i >= runner->entry_count &&
-            !(tg_variant_from_config(&reader, &runner->spec.grid, tg_slice_of(candidate->config), &variant) &&
-              tg_add_entry(runner, &variant, err)))
-            return false;
-        if (i >= runner->entry_count ||
-            (candidate->lineage == TG_FROM_GRID && strcmp(tg_buf_str(&runner->entries[i].name), candidate->name) != 0))
-            return tg_fail(err, TG_ERR_USAGE, "name the file that it was begun with",
-                           "the folder's candidate %s is not one of this file's", candidate->name);
-        if (runner->entries[i].callee.server) runner->entries[i].callee.server->has_answered |= candidate->was_served;
-    }
-    return true;
-}
-
 /* A server that setup starts is not up yet, and a resumed run may have no call left for a server. */
 static bool connect_all(tg_runner *runner, tg_error *err) {
     bool is_up = true, is_needed = !runner->spec.setup.command && !runner->order.rescored && !runner->order.resumes;

@@ -4,7 +4,7 @@
 
 #include "base/digest.h"
 #include "base/secret.h"
-#include "experiment/store.h"
+#include "experiment/storable.h"
 #include "format/json_members.h"
 #include "llm/endpoint.h"
 
@@ -101,7 +101,7 @@ static const char *label_for(tg_config_reader *reader, const tg_axis *axis, cons
         return keep_as_string(reader, concealed);
     }
     tg_buf label = {0};
-    if (axis->kind == TG_AXIS_REQUEST) free(tg_conceal_body(choice->json));
+    if (axis->kind == TG_AXIS_REQUEST) free(tg_conceal_body(choice->json)); /* Registers the keys in it. */
     tg_add_storable_json(tg_slice_of(choice->json), &label);
     return tg_keys_keep(reader, &label);
 }

@@ -27,7 +27,6 @@ void tg_labels_deinit(tg_labels *labels);
 /* It starts zeroed. */
 typedef struct {
     int64_t counts[2][2]; /* by the label, then by the verdict */
-    int64_t unanswered;
 } tg_calibration;
 
 /* `verdict` is NULL where the judge gave none, which counts as a disagreement. */

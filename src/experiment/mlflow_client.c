@@ -241,8 +241,7 @@ static bool set_server(tg_mlflow_client *client, const char *uri, tg_error *err)
 
 static void free_client(tg_mlflow_client *client) {
     while (client->first) drop_first(client);
-    for (size_t i = 0; i < client->run_ids.count; i++) free((char *)client->run_ids.items[i]);
-    free((void *)client->run_ids.items);
+    tg_texts_free_all(&client->run_ids);
     free(client->experiment_id);
     tg_origin_deinit(&client->origin);
     tg_buf_deinit(&client->prefix);

@@ -1,47 +1,7 @@
 /* Part one: shard after shard, with a look at the standings after each. */
 #include <stdlib.h>
 
-#include "experiment/recommender.h"
 #include "experiment/runner.h"
-
-bool tg_add_entry(tg_runner *runner, const tg_variant *variant, tg_error *err) {
-    tg_variant settled = *variant;
-    if (runner->spec.recommend) tg_recommender_settle(&runner->spec.grid, &settled);
-    for (size_t i = 0; i < runner->entry_count; i++)
-        if (memcmp(&runner->entries[i].variant, &settled, sizeof settled) == 0) return true;
-    tg_entry entry;
-    bool valid = tg_entry_init(runner, &entry, &settled, err);
-    for (size_t i = 0; valid && i < runner->entry_count; i++)
-        valid = !tg_slice_eq(tg_buf_slice(&runner->entries[i].name), tg_buf_slice(&entry.name)) ||
-                tg_fail(err, TG_ERR_USAGE, "give the variants different names", "two candidates would be called %s",
-                        tg_buf_str(&entry.name));
-    if (!valid) {
-        tg_entry_deinit(&entry);
-        return false;
-    }
-    runner->entries = tg_grow(runner->entries, &runner->entry_capacity, runner->entry_count + 1, sizeof entry);
-    runner->entries[runner->entry_count++] = entry;
-    return true;
-}
-
-void tg_announce(tg_runner *runner, tg_lineage lineage) {
-    while (runner->result.count < runner->entry_count) {
-        const tg_entry *entry = &runner->entries[runner->result.count];
-        tg_writer *writer = tg_event_begin(runner, TG_EVENT_CANDIDATE, (int64_t)runner->result.count);
-        tg_put_slice(writer, "name", tg_buf_slice(&entry->name));
-        tg_put_raw(writer, "config", tg_buf_slice(&entry->config));
-        tg_put_text(writer, "from", tg_lineage_names[lineage]);
-        if (!tg_event_end(runner)) break;
-    }
-    tg_result_conclude(&runner->result);
-}
-
-void tg_stop_candidate(tg_runner *runner, size_t candidate, bool by_user, const char *why) {
-    tg_writer *writer = tg_event_begin(runner, TG_EVENT_STOP, (int64_t)candidate);
-    tg_put_bool(writer, "by_user", by_user);
-    tg_put_text(writer, "why", why);
-    tg_event_end(runner);
-}
 
 void tg_stop_the_weak(tg_runner *runner) {
     tg_result_conclude(&runner->result);

@@ -5,28 +5,11 @@
 #include "experiment/contest.h"
 #include "experiment/judge.h"
 #include "experiment/tasks.h"
+#include "experiment/terms.h"
 #include "report/style.h"
 #include "run/tally.h"
 
-enum { TG_MOST_LOADS = 16, TG_EXAMPLES_FOR_A_CATEGORY = 3 };
-
-/* Part two's load sweep. */
-typedef struct {
-    int64_t concurrency[TG_MOST_LOADS]; /* rising */
-    size_t count;                       /* 0 where there is no part two */
-    int64_t requests, trials;           /* each load gets so many trials of so many requests */
-} tg_sweep;
-
-/* What is needed of the experiment's file to judge its journal. */
-typedef struct {
-    char name[96]; /* of the file, without its folder and ending */
-    tg_rules rules;
-    double confidence;
-    int64_t shards, seed, planned_count;
-    tg_texts scorers; /* their names; owned */
-    bool prefers_cheapest, has_check;
-    tg_sweep sweep;
-} tg_terms;
+enum { TG_EXAMPLES_FOR_A_CATEGORY = 3 };
 
 typedef enum { TG_UNDECIDED, TG_ACCEPTED, TG_REJECTED, TG_STOPPED } tg_candidate_state;
 typedef enum { TG_FROM_GRID, TG_FROM_CLONE, TG_FROM_AUTO } tg_lineage;
@@ -140,7 +123,6 @@ typedef struct {
     struct tg_ledger *ledger; /* see experiment/journal.h */
 } tg_result;
 
-void tg_terms_deinit(tg_terms *terms);
 /* Reads and concludes a folder, also while it is being written. Call tg_result_deinit whatever the result. */
 bool tg_result_load(tg_result *result, const char *folder, tg_error *err);
 void tg_result_deinit(tg_result *result);
@@ -171,8 +153,6 @@ int64_t tg_candidate_unanswered(const tg_candidate *candidate);
 double tg_candidate_task_cost(const tg_candidate *candidate);
 /* What the winner is chosen by, its cost or its speed in that timing, as a number of which less is better. */
 double tg_candidate_rank(const tg_result *result, const tg_candidate *candidate, const tg_timing *timing);
-/* Appends a sentence on a standing that has scores. */
-void tg_standing_explain(const tg_standing *standing, tg_buf *out);
 /* Those whose quality passes share the gates' error rate, since each is a chance for a slow one to win. */
 double tg_result_gate_confidence(const tg_result *result);
 /* The verdict of one of the timing's gates. `why`, unless NULL, gets a sentence. */

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "experiment/storable.h"
 
 static const int64_t tick_ns = 100 * TG_MS;
 /* Cancelling takes a moment, which must fall inside the limit too. */

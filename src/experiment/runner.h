@@ -243,18 +243,23 @@ bool tg_check_unnamed_variables(tg_runner *runner, tg_error *err);
 bool tg_set_up(tg_runner *runner, size_t candidate);
 void tg_tear_down(tg_runner *runner);
 
+/* roster.c */
+
+/* Adds an entry, unless there is one of that variant. No work may be under way. */
+bool tg_add_entry(tg_runner *runner, const tg_variant *variant, tg_error *err);
+/* Makes candidates of the entries that are none yet. */
+void tg_announce(tg_runner *runner, tg_lineage lineage);
+/* Makes an entry for each candidate that only the journal knows. */
+bool tg_adopt_candidates(tg_runner *runner, tg_error *err);
+void tg_stop_candidate(tg_runner *runner, size_t candidate, bool by_user, const char *why);
+
 /* quality.c */
 
 void tg_run_quality(tg_runner *runner);
 /* Whether some candidate has shards to go. */
 bool tg_quality_has_work(const tg_runner *runner);
-/* Adds an entry, unless there is one of that name. No work may be under way. */
-bool tg_add_entry(tg_runner *runner, const tg_variant *variant, tg_error *err);
-/* Makes candidates of the entries that are none yet. */
-void tg_announce(tg_runner *runner, tg_lineage lineage);
 /* Gives the candidate its setting and its connections, or else halts. */
 bool tg_make_ready(tg_runner *runner, size_t candidate, int64_t connections);
-void tg_stop_candidate(tg_runner *runner, size_t candidate, bool by_user, const char *why);
 /* Stops those whose quality cannot be accepted. */
 void tg_stop_the_weak(tg_runner *runner);
 
@@ -269,9 +274,6 @@ char *tg_folder_file(const char *folder, tg_error *err);
 
 /* serving.c */
 void tg_run_serving(tg_runner *runner);
-
-/* experiment.c: makes an entry for each candidate that only the journal knows. */
-bool tg_adopt_candidates(tg_runner *runner, tg_error *err);
 
 /* rescore.c */
 bool tg_rescore_check(tg_runner *runner, tg_error *err);

@@ -65,7 +65,7 @@ static bool set_price(const tg_spec *spec, const char *variant, const char *mode
     const char *name = variant ? variant : model;
     tg_error_set(err, TG_ERR_USAGE, NULL, "%s has no price, which %s needs", name ? name : "the model",
                  spec->limits.spend > 0 ? "limits.spend" : "prefer: cheapest");
-    tg_error_advise(err, "add it, as in price: {%s%s{in: 3, out: 15}}", name ? name : "NAME", ": ");
+    tg_error_advise(err, "add it, as in price: {%s: {in: 3, out: 15}}", name ? name : "NAME");
     return tg_spec_blame(spec, spec->prices.count ? "price" : spec->limits.spend > 0 ? "limits" : "prefer", err);
 }
 

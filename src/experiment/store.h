@@ -41,8 +41,3 @@ bool tg_store_read_about(const char *path, tg_buf *out, tg_error *err);
 /* Calls `take` for each whole line of one of its files, if that exists. The error gets the file and the line. */
 bool tg_store_read_lines(const char *path, const char *name, bool (*take)(void *user, tg_slice line, tg_error *err),
                          void *user, tg_error *err);
-
-/* Appends a task's or a reply's text without keys. A short key stays: it is a placeholder such as "none", and to blot
- * that word out of an answer would change its score. */
-void tg_add_storable(tg_slice text, tg_buf *out);
-void tg_add_storable_json(tg_slice json, tg_buf *out);

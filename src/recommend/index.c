@@ -2,9 +2,7 @@
 #include "recommend/index_file.h"
 
 size_t tg_index_item_count(const tg_index *index) { return index->tables[TG_IDS].rows; }
-uint64_t tg_index_checksum(const tg_index *index) { return index->checksum; }
 const tg_index_embedding *tg_index_embedding_of(const tg_index *index) { return &index->embedding; }
-const tg_vectors *tg_index_vectors(const tg_index *index) { return index->vectors; }
 
 uint32_t tg_index_find(const tg_index *index, tg_slice id) {
     return tg_index_find_in(index, TG_IDS, tg_slice_trim(id));

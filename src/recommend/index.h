@@ -25,11 +25,7 @@ tg_index *tg_index_open(const char *path, tg_error *err);
 void tg_index_close(tg_index *index); /* takes NULL */
 
 size_t tg_index_item_count(const tg_index *index);
-/* Differs between files that differ. */
-uint64_t tg_index_checksum(const tg_index *index);
 const tg_index_embedding *tg_index_embedding_of(const tg_index *index);
-/* NULL when the file holds none. */
-const tg_vectors *tg_index_vectors(const tg_index *index);
 
 /* TG_NO_ITEM for an unknown id. */
 uint32_t tg_index_find(const tg_index *index, tg_slice id);

@@ -153,7 +153,6 @@ static bool read_tables(tg_index *index, tg_slice bytes, tg_error *err) {
     for (size_t name = 0; name < TG_TABLE_COUNT; name++)
         if (!has_its_shape(index->tables, name)) return fail_damaged(err, "its tables do not agree");
     if (!has_sound_entries(index->tables)) return fail_damaged(err, "a value is out of range");
-    index->checksum = (uint64_t)head->checksum << 32 | (uint32_t)head->size;
     return open_vectors(index, head->dimensions, err);
 }
 

@@ -47,8 +47,7 @@ typedef struct {
 struct tg_index {
     tg_index_table tables[TG_TABLE_COUNT];
     tg_index_embedding embedding;
-    tg_vectors *vectors;
-    uint64_t checksum;
+    tg_vectors *vectors; /* NULL when the file holds none */
     tg_mapped_file *file;
 };
 

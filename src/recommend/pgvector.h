@@ -12,7 +12,7 @@ bool tg_pgvector_write(const char *url, const tg_matrix *matrix, tg_slice replac
  * server is connected to. A failure loses nothing. */
 bool tg_pgvector_prune(const char *url, tg_slice link, tg_error *err);
 /* Checks a link without connecting, and that libpq can be loaded. */
-bool tg_pgvector_check(tg_slice link, size_t *dimensions, tg_error *err);
+bool tg_pgvector_check(tg_slice link, tg_error *err);
 
 /* One loop's connections to one link's table. */
 typedef struct tg_pgvector tg_pgvector;

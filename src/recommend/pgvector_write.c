@@ -141,10 +141,8 @@ bool tg_pgvector_prune(const char *url, tg_slice link, tg_error *err) {
     return ok;
 }
 
-bool tg_pgvector_check(tg_slice link, size_t *dimensions, tg_error *err) {
+bool tg_pgvector_check(tg_slice link, tg_error *err) {
     tg_pgvector_link head;
     const char *url;
-    if (!tg_pgvector_link_read(link, &head, &url, err)) return false;
-    *dimensions = head.dimensions;
-    return tg_pq_load(err);
+    return tg_pgvector_link_read(link, &head, &url, err) && tg_pq_load(err);
 }

@@ -326,7 +326,7 @@ static void put_tool(tg_writer *json, const tg_prompt_order *order, size_t shown
     tg_put_object(json, NULL);
     tg_put_text(json, "type", "function");
     tg_put_object(json, "function");
-    tg_put_text(json, "name", TG_RANKING_TOOL);
+    tg_put_text(json, "name", "rank_items");
     tg_put_text(json, "description", "Gives the ranking of the candidates.");
     put_schema(json, "parameters", order, shown);
     tg_put_object_end(json);

@@ -4,8 +4,6 @@
 #include "recommend/concession.h"
 #include "recommend/retrieve.h"
 
-#define TG_RANKING_TOOL "rank_items"
-
 /* What all of a route's targets can take. */
 typedef struct {
     const char *model;

@@ -44,8 +44,7 @@ static bool open_embedder(tg_recommender *self, tg_error *err) {
 
 static bool check_database(const tg_recommender *self, tg_error *err) {
     tg_slice link = tg_index_embedding_of(self->index)->pgvector_link;
-    size_t dimensions;
-    if (link.len) return tg_pgvector_check(link, &dimensions, err);
+    if (link.len) return tg_pgvector_check(link, err);
     return !self->settings.pgvector || tg_fail(err, TG_ERR_USAGE, "build it with --pgvector, or leave this key out",
                                                "pgvector: the index keeps no vectors in PostgreSQL");
 }

@@ -22,11 +22,11 @@ typedef struct {
     tg_error no_database;  /* why, if the index needs one */
     tg_crowding crowding;
     tg_buf ranking, reply; /* scratch */
-} counter;
+} worker;
 
 /* One request. Each step below ends by starting the next or by waiting, and the last frees the task. */
 typedef struct {
-    counter *at;
+    worker *worker;
     tg_job *job;
     tg_session_request request;
     tg_rung *rung;
@@ -50,7 +50,7 @@ typedef struct {
 
 static void free_task(task *self) {
     tg_timer_stop(self->job->loop, &self->cutoff);
-    self->at->crowding.open_requests--;
+    self->worker->crowding.open_requests--;
     tg_session_request_deinit(&self->request);
     tg_buf_deinit(&self->prompt);
     tg_buf_deinit(&self->lookup_problem);
@@ -66,17 +66,17 @@ static void end_step(task *self, tg_pipeline_step step) {
     self->step_at_ns += spent_ns;
 }
 
-static bool may_cache(const task *self) { return self->at->shared->cache && self->rung->route; }
+static bool may_cache(const task *self) { return self->worker->shared->cache && self->rung->route; }
 
-/* With the ranking that is in the counter's scratch. `call` may be NULL. */
+/* With the ranking that is in the worker's scratch. `call` may be NULL. */
 static void reply(task *self, tg_served_by served_by, const char *why, const tg_inference_result *call) {
     tg_job *job = self->job;
     tg_record *record = job->record;
-    tg_buf *body = tg_emptied(&self->at->reply);
+    tg_buf *body = tg_emptied(&self->worker->reply);
     record->served_by = served_by;
     record->simulated = self->rung->is_simulated;
     tg_buf_add_str(&record->served_why, why);
-    tg_answer answer = {.ranking = tg_buf_slice(&self->at->ranking),
+    tg_answer answer = {.ranking = tg_buf_slice(&self->worker->ranking),
                         .record = record,
                         .total_ns = self->step_at_ns - job->start_at_ns,
                         .opinion = call ? &call->opinion : NULL,
@@ -84,18 +84,18 @@ static void reply(task *self, tg_served_by served_by, const char *why, const tg_
                         .lacks_pgvector = self->lacks_pgvector,
                         .prompt = tg_buf_slice(&self->prompt),
                         .lookup_problem = tg_buf_slice(&self->lookup_problem),
-                        .call = self->at->shared->tells_of_calls ? call : NULL};
+                        .call = self->worker->shared->tells_of_calls ? call : NULL};
     tg_answer_write(&answer, body);
     free_task(self);
     tg_job_answer(job, record->simulated ? TG_LIT("x-tailgate-simulated: true\r\n") : TG_LIT(""), tg_buf_slice(body));
 }
 
 static void validate(task *self, const tg_opinion *opinion) {
-    const tg_recommender *shared = self->at->shared;
+    const tg_recommender *shared = self->worker->shared;
     tg_ranked *ranked = tg_alloc(self->found_count + 1, sizeof *ranked);
     tg_blend(self->found, self->found_count, opinion, shared->settings.model_weight, self->k, ranked);
     tg_add_ranking_members(shared->index, ranked, self->found_count < self->k ? self->found_count : self->k,
-                           self->request.explain, tg_emptied(&self->at->ranking));
+                           self->request.explain, tg_emptied(&self->worker->ranking));
     free(ranked);
     end_step(self, TG_VALIDATE);
 }
@@ -109,7 +109,8 @@ static void serve_model(task *self, const tg_inference_result *call) {
     const tg_opinion *opinion = &call->opinion;
     validate(self, opinion);
     if (may_cache(self) && !opinion->cut_short && !self->lacks_embedding && !self->lacks_pgvector)
-        tg_result_cache_put(self->at->shared->cache, self->digest, tg_buf_slice(&self->at->ranking), self->step_at_ns);
+        tg_result_cache_put(self->worker->shared->cache, self->digest, tg_buf_slice(&self->worker->ranking),
+                            self->step_at_ns);
     const char *why = opinion->cut_short ? "cut_short" : opinion->invented || opinion->repeated ? "repaired" : "";
     reply(self, TG_SERVED_LLM, why, call);
 }
@@ -119,7 +120,7 @@ static void on_cutoff(tg_timer *timer) {
     task *self = TG_OWNER(timer, task, cutoff);
     tg_inference_result so_far;
     end_step(self, TG_INFER);
-    tg_crowding_note_late(&self->at->crowding, self->step_at_ns - self->cutoff_at_ns, self->step_at_ns);
+    tg_crowding_note_late(&self->worker->crowding, self->step_at_ns - self->cutoff_at_ns, self->step_at_ns);
     tg_inference_so_far(self->call, &so_far);
     tg_inference_leave(self->call);
     if (so_far.opinion.count && so_far.opinion.list_ended)
@@ -150,10 +151,10 @@ static void on_inferred(void *user, const tg_inference_result *result) {
 }
 
 static size_t assemble(task *self, tg_buf *body) {
-    const tg_recommender *shared = self->at->shared;
+    const tg_recommender *shared = self->worker->shared;
     tg_prompt_order order = {.settings = &shared->settings,
                              .index = shared->index,
-                             .retriever = self->at->retriever,
+                             .retriever = self->worker->retriever,
                              .shopper = &self->request.shopper,
                              .found = self->found,
                              .found_count = self->found_count,
@@ -168,18 +169,18 @@ static size_t assemble(task *self, tg_buf *body) {
 }
 
 static bool wants_reasons(const task *self) {
-    return self->request.explain && self->at->shared->settings.mode == TG_MODE_JSON;
+    return self->request.explain && self->worker->shared->settings.mode == TG_MODE_JSON;
 }
 
 /* Neither an impatient caller nor our own lateness is the upstream's fault. */
 static bool is_fair_to_blame(const task *self, tg_call_plan plan) {
-    return self->deadline_is_usual && plan.patience_ns >= self->at->shared->settings.deadline_ns / 2;
+    return self->deadline_is_usual && plan.patience_ns >= self->worker->shared->settings.deadline_ns / 2;
 }
 
 /* `step` is the one whose time the assembling counts as. */
 static void ask(task *self, tg_call_plan plan, tg_pipeline_step step) {
     tg_buf body = {0};
-    tg_inference_order order = {.settings = &self->at->shared->settings,
+    tg_inference_order order = {.settings = &self->worker->shared->settings,
                                 .rung = self->rung,
                                 .conceded = self->conceded,
                                 .has_reasons = wants_reasons(self),
@@ -214,14 +215,15 @@ static const char *why_not_ask(task *self, tg_call_plan *plan) {
 }
 
 static size_t count_to_retrieve(const task *self) {
-    return (size_t)tg_max((int64_t)self->k, self->at->shared->settings.candidates);
+    return (size_t)tg_max((int64_t)self->k, self->worker->shared->settings.candidates);
 }
 
 static void retrieve(task *self) {
-    const tg_recommender *shared = self->at->shared;
+    const tg_recommender *shared = self->worker->shared;
     tg_shopper *shopper = &self->request.shopper;
     self->found = tg_alloc(count_to_retrieve(self), sizeof *self->found);
-    self->found_count = tg_retrieve(self->at->retriever, shared->index, shopper, self->found, count_to_retrieve(self));
+    self->found_count =
+        tg_retrieve(self->worker->retriever, shared->index, shopper, self->found, count_to_retrieve(self));
     shopper->hits = NULL; /* They were borrowed. */
     shopper->hit_count = 0;
     end_step(self, TG_RETRIEVE);
@@ -242,7 +244,7 @@ static int64_t lookup_deadline_at_ns(const task *self, bool is_last) {
 }
 
 static void note_lookup_problem(task *self, const char *what, const char *problem) {
-    if (!self->at->shared->shows_prompts) return;
+    if (!self->worker->shared->shows_prompts) return;
     tg_buf_printf(&self->lookup_problem, "%s%s: %s", self->lookup_problem.len ? "; " : "", what, problem);
 }
 
@@ -258,19 +260,19 @@ static void on_searched(void *user, const tg_scored_item *found, size_t count, c
 
 static void search_database(task *self) {
     const tg_shopper *shopper = &self->request.shopper;
-    if (self->at->no_database.kind) {
-        on_searched(self, NULL, 0, self->at->no_database.message);
+    if (self->worker->no_database.kind) {
+        on_searched(self, NULL, 0, self->worker->no_database.message);
         return;
     }
     tg_scored_item seeds[TG_MOST_SEEDS];
-    size_t seed_count = self->at->database && !shopper->vector ? tg_shopper_seeds(shopper, seeds) : 0;
-    if (!self->at->database || (!shopper->vector && !seed_count)) {
+    size_t seed_count = self->worker->database && !shopper->vector ? tg_shopper_seeds(shopper, seeds) : 0;
+    if (!self->worker->database || (!shopper->vector && !seed_count)) {
         retrieve(self);
         return;
     }
     int64_t most = tg_min(tg_max((int64_t)(HITS_PER_ITEM * count_to_retrieve(self)), FEWEST_HITS), MOST_HITS);
     tg_pgvector_query query = {shopper->vector, seeds, seed_count, (size_t)most, lookup_deadline_at_ns(self, true)};
-    self->search = tg_pgvector_start(self->at->database, &query, on_searched, self);
+    self->search = tg_pgvector_start(self->worker->database, &query, on_searched, self);
 }
 
 static void on_embedded(void *user, const tg_embedding_result *result) {
@@ -286,29 +288,30 @@ static void on_embedded(void *user, const tg_embedding_result *result) {
 
 static void embed_query(task *self) {
     const tg_shopper *shopper = &self->request.shopper;
-    if (!self->at->embedder.pool || !shopper->query.len || shopper->vector) {
+    if (!self->worker->embedder.pool || !shopper->query.len || shopper->vector) {
         search_database(self);
         return;
     }
     tg_embedding_request request = {.texts = &shopper->query,
                                     .count = 1,
-                                    .dimensions = tg_index_embedding_of(self->at->shared->index)->dimensions,
-                                    .deadline_at_ns = lookup_deadline_at_ns(self, !self->at->database)};
-    self->embedding = tg_embedding_start(&self->at->embedder, &request, on_embedded, self);
+                                    .dimensions = tg_index_embedding_of(self->worker->shared->index)->dimensions,
+                                    .deadline_at_ns = lookup_deadline_at_ns(self, !self->worker->database)};
+    self->embedding = tg_embedding_start(&self->worker->embedder, &request, on_embedded, self);
 }
 
 static bool is_cached(task *self) {
     if (!may_cache(self)) return false;
     tg_session_request_digest(&self->request, self->job->caller ? self->job->caller->name : "", self->digest);
-    return tg_result_cache_get(self->at->shared->cache, self->digest, tg_now_ns(), tg_emptied(&self->at->ranking));
+    return tg_result_cache_get(self->worker->shared->cache, self->digest, tg_now_ns(),
+                               tg_emptied(&self->worker->ranking));
 }
 
 static void set_cutoff(task *self) {
-    const tg_recommend_settings *settings = &self->at->shared->settings;
+    const tg_recommend_settings *settings = &self->worker->shared->settings;
     int64_t deadline_ns = self->request.deadline_ns ? self->request.deadline_ns : settings->deadline_ns;
     if (self->job->deadline_ns) deadline_ns = tg_min(deadline_ns, self->job->deadline_ns);
     self->deadline_is_usual = deadline_ns >= settings->deadline_ns;
-    int64_t margin_ns = tg_margin_ns(&self->at->crowding, deadline_ns, settings->margin_ns, self->job->start_at_ns);
+    int64_t margin_ns = tg_margin_ns(&self->worker->crowding, deadline_ns, settings->margin_ns, self->job->start_at_ns);
     self->cutoff_at_ns = self->job->start_at_ns + deadline_ns - margin_ns;
 }
 
@@ -320,9 +323,9 @@ static void refuse(tg_job *job, const tg_error *err) {
 
 static void serve(void *local, tg_job *job) {
     task *self = job->state = TG_NEW(task);
-    *self = (task){.at = local, .job = job, .step_at_ns = job->start_at_ns, .cutoff.on_due = on_cutoff};
-    tg_recommender *shared = self->at->shared;
-    self->at->crowding.open_requests++;
+    *self = (task){.worker = local, .job = job, .step_at_ns = job->start_at_ns, .cutoff.on_due = on_cutoff};
+    tg_recommender *shared = self->worker->shared;
+    self->worker->crowding.open_requests++;
     tg_error err;
     if (!tg_session_request_read(&self->request, shared->index, job->body, &err)) {
         free_task(self);
@@ -349,24 +352,24 @@ static void stop(tg_job *job) {
     free_task(self);
 }
 
-static void *open_counter(void *shared, tg_loop *loop) {
-    counter *at = TG_NEW(counter);
-    at->shared = shared;
-    at->retriever = tg_retriever_new();
-    if (at->shared->embedder.dialect) tg_client_init(&at->embedder, loop, &at->shared->embedder);
-    tg_slice link = tg_index_embedding_of(at->shared->index)->pgvector_link;
-    if (link.len) at->database = tg_pgvector_new(loop, at->shared->settings.pgvector, link, &at->no_database);
-    return at;
+static void *open_worker(void *shared, tg_loop *loop) {
+    worker *self = TG_NEW(worker);
+    self->shared = shared;
+    self->retriever = tg_retriever_new();
+    if (self->shared->embedder.dialect) tg_client_init(&self->embedder, loop, &self->shared->embedder);
+    tg_slice link = tg_index_embedding_of(self->shared->index)->pgvector_link;
+    if (link.len) self->database = tg_pgvector_new(loop, self->shared->settings.pgvector, link, &self->no_database);
+    return self;
 }
 
-static void close_counter(void *local) {
-    counter *at = local;
-    tg_pgvector_close(at->database);
-    if (at->embedder.pool) tg_client_deinit(&at->embedder);
-    tg_retriever_free(at->retriever);
-    tg_buf_deinit(&at->ranking);
-    tg_buf_deinit(&at->reply);
-    free(at);
+static void close_worker(void *local) {
+    worker *self = local;
+    tg_pgvector_close(self->database);
+    if (self->embedder.pool) tg_client_deinit(&self->embedder);
+    tg_retriever_free(self->retriever);
+    tg_buf_deinit(&self->ranking);
+    tg_buf_deinit(&self->reply);
+    free(self);
 }
 
 static void *load(tg_config_reader *reader, const tg_yaml_node *node) {
@@ -382,8 +385,8 @@ const tg_extension tg_recommend_extension = {
     .load = load,
     .unload = unload,
     .deadline_ns = deadline_ns_of,
-    .open = open_counter,
-    .close = close_counter,
+    .open = open_worker,
+    .close = close_worker,
     .serve = serve,
     .stop = stop,
 };
