@@ -146,6 +146,7 @@ static bool on_begin(tg_result *result, tg_slice line) {
     ledger->reservations = 0;
     if (result->started_us < 0) result->started_us = tg_json_count_at(line, "start_us");
     result->ending = TG_ENDED_NOT;
+    result->was_killed = false;
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "experiment/score_parts.h"
 #include "experiment/tasks.h"
 #include "format/fields.h"
+#include "llm/thoughts.h"
 
 enum { FEWEST_LABELS = 20, FEWEST_OF_A_KIND = 5 };
 
@@ -45,7 +46,7 @@ static tg_slice letters_of(tg_slice text) {
 
 /* The last word, else the first. In a sentence only capitals count: "it does not pass" is no PASS. */
 bool tg_judge_verdict(tg_slice answer, bool *passes) {
-    tg_slice text = letters_of(answer);
+    tg_slice text = letters_of(tg_after_thoughts(answer));
     if (!text.len) return false;
     const char *end = text.ptr + text.len, *last = end, *first_end = text.ptr;
     while (last > text.ptr && isalpha((unsigned char)last[-1])) last--;

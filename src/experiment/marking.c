@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "experiment/runner.h"
+#include "llm/thoughts.h"
 
 enum { MOST_ATTEMPTS = 3 };
 
@@ -108,16 +109,9 @@ static void write_score(tg_task_job *job) {
     tg_task_job_end(job);
 }
 
-/* A server without a reasoning parser leaves the thoughts in the text, where they may name every answer. */
-static tg_slice after_thinking(tg_slice reply) {
-    const tg_slice closing = TG_LIT("</think>");
-    const char *end = reply.len ? memmem(reply.ptr, reply.len, closing.ptr, closing.len) : NULL;
-    return end ? tg_slice_trim(tg_slice_between(end + closing.len, reply.ptr + reply.len)) : reply;
-}
-
 void tg_mark(tg_task_job *job) {
     tg_outcome_so_far *outcome = tg_job_cell(job)->so_far;
-    tg_slice whole = tg_buf_slice(&outcome->reply), reply = after_thinking(whole);
+    tg_slice whole = tg_buf_slice(&outcome->reply), reply = tg_after_thoughts(whole);
     for (; job->scorer < tg_job_runner(job)->spec.scoring.count; job->scorer++, job->attempts = 0) {
         const tg_scorer *scorer = scorer_of(job);
         tg_error problem;
@@ -153,7 +147,7 @@ static const tg_label_verdict *verdict_on(const tg_runner *runner, size_t scorer
 
 static void ask_about_label(label_call *call) {
     const tg_label *label = &call->paid.runner->scorers[call->scorer].labels.items[call->label];
-    call_judge(&call->paid, call->scorer, tg_buf_slice(&label->task), tg_buf_slice(&label->reply));
+    call_judge(&call->paid, call->scorer, tg_buf_slice(&label->task), tg_after_thoughts(tg_buf_slice(&label->reply)));
 }
 
 static void on_label_verdict(tg_paid_call *paid, tg_record *record) {

@@ -37,8 +37,7 @@ static void begin_page(const tg_result *result, tg_buf *out) {
     tg_buf subject = {0};
     tg_result_describe_verdict(result, &subject);
     tg_page_head head = {"Experiment",        headline.text,      tg_buf_slice(&subject),
-                         tg_tone_of(verdict), result->started_us, false};
-    for (size_t i = 0; i < result->count; i++) head.simulated |= result->candidates[i].contended.tally.simulated;
+                         tg_tone_of(verdict), result->started_us, tg_result_is_simulated(result)};
     tg_page_begin(out, &head);
     tg_buf_deinit(&subject);
 }

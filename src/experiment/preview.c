@@ -45,18 +45,38 @@ static double judge_ceiling(const tg_runner *runner, size_t index) {
     return most;
 }
 
-static outlook look_ahead(const tg_runner *runner) {
+/* Any value of `auto` may be dearer than all of the grid's. */
+static double clone_ceiling(tg_runner *runner, const tg_entry *dearest) {
+    const tg_grid *grid = &runner->spec.grid;
+    double most = mean_ceiling(runner, dearest);
+    for (size_t axis = 0; axis < grid->count; axis++)
+        for (size_t i = 0; i < grid->axes[axis].count; i++) {
+            if (!grid->axes[axis].choices[i].is_auto) continue;
+            tg_variant variant = dearest->variant;
+            variant.at[axis] = i;
+            tg_entry clone;
+            double each = tg_entry_init(runner, &clone, &variant, &(tg_error){0}) ? mean_ceiling(runner, &clone) : 0;
+            tg_entry_deinit(&clone);
+            if (isnan(each) || each > most) most = each;
+        }
+    return most;
+}
+
+static outlook look_ahead(tg_runner *runner) {
     const tg_terms *terms = &runner->spec.terms;
     int64_t tasks = (int64_t)runner->result.tasks.count;
     int64_t sweep = (int64_t)terms->sweep.count * terms->sweep.trials * terms->sweep.requests;
     outlook most = {terms->planned_count * tasks, .serving_calls = terms->planned_count * sweep};
-    double dearest = 0;
-    for (size_t i = 0; i < runner->entry_count; i++) {
-        double each = mean_ceiling(runner, &runner->entries[i]) * (double)(tasks + sweep);
-        most.cost += each;
-        dearest = fmax(dearest, each);
+    const tg_entry *dearest = runner->entries;
+    double highest = 0;
+    for (const tg_entry *entry = runner->entries; entry < runner->entries + runner->entry_count; entry++) {
+        double each = mean_ceiling(runner, entry);
+        most.cost += each * (double)(tasks + sweep);
+        if (each >= highest) dearest = entry;
+        highest = fmax(highest, each);
     }
-    most.cost += dearest * (double)(terms->planned_count - (int64_t)runner->entry_count);
+    int64_t clones = terms->planned_count - (int64_t)runner->entry_count;
+    most.cost += clone_ceiling(runner, dearest) * (double)(clones * (tasks + sweep));
     for (size_t i = 0; i < runner->spec.scoring.count; i++) {
         if (runner->spec.scoring.items[i].kind != TG_SCORE_JUDGE) continue;
         int64_t calls = most.quality_calls + (int64_t)runner->scorers[i].labels.count;

@@ -12,18 +12,9 @@ void tg_stop_the_weak(tg_runner *runner) {
     }
 }
 
-/* A baseline that is out still runs where others are compared with it. */
-static bool has_shards_to_go(const tg_result *result, size_t index) {
-    const tg_candidate *candidate = &result->candidates[index];
-    bool is_needed = !candidate->ending.len;
-    for (size_t i = 1; !index && i < result->count && tg_contest_needs_baseline(result->ledger->contest); i++)
-        is_needed |= !result->candidates[i].ending.len;
-    return is_needed && candidate->counted < result->tasks.count;
-}
-
 bool tg_quality_has_work(const tg_runner *runner) {
     for (size_t i = 0; i < runner->result.count; i++)
-        if (has_shards_to_go(&runner->result, i)) return true;
+        if (tg_has_shards_to_go(&runner->result, i)) return true;
     return false;
 }
 
@@ -39,7 +30,7 @@ static void plan_round(const tg_runner *runner, shard_round *next) {
     const tg_result *result = &runner->result;
     next->shard = INT64_MAX;
     for (size_t i = 0; i < result->count; i++) {
-        if (!has_shards_to_go(result, i)) continue;
+        if (!tg_has_shards_to_go(result, i)) continue;
         int64_t shard = tg_shards_done(result, &result->candidates[i]);
         bool stays_up = runner->is_set_up && result->ledger->set_up == (int64_t)i;
         if (runner->spec.setup.command && next->count && !stays_up) continue;
@@ -63,7 +54,8 @@ static bool start_task(tg_runner *runner, void *user) {
     while (has_a_step(runner, self)) {
         size_t task = tg_shard_start(result, self->shard) + self->step / self->count;
         size_t candidate = self->members[(self->step++ + task) % self->count];
-        if (result->candidates[candidate].cells[task].stage == TG_CELL_SCORED || !has_shards_to_go(result, candidate))
+        if (result->candidates[candidate].cells[task].stage == TG_CELL_SCORED ||
+            !tg_has_shards_to_go(result, candidate))
             continue;
         tg_task_job_start(runner, candidate, task, NULL);
         return true;

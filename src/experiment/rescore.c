@@ -5,6 +5,7 @@
 #include "experiment/freeze.h"
 #include "experiment/runner.h"
 #include "format/json_members.h"
+#include "llm/recommend.h"
 
 static bool check_same_prompts(tg_runner *runner, const tg_tasks *then, tg_error *err) {
     static const char remedy[] = "rescoring takes corrected answers; other tasks need a new experiment";
@@ -14,7 +15,8 @@ static bool check_same_prompts(tg_runner *runner, const tg_tasks *then, tg_error
                        now->count, then->count);
     tg_texts asked = {0};
     tg_spec_add_placeholders(&runner->spec, &asked);
-    if (runner->spec.recommend) tg_texts_add(&asked, "history");
+    for (size_t i = 0; runner->spec.recommend && i < TG_SESSION_FIELDS; i++)
+        tg_texts_add(&asked, tg_session_field_names[i]);
     bool valid = true;
     for (size_t task = 0; task < now->count; task++)
         for (size_t i = 0; valid && i < asked.count; i++) {

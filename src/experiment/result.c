@@ -65,6 +65,14 @@ int64_t tg_shards_done(const tg_result *result, const tg_candidate *candidate) {
     return (int64_t)(((candidate->counted + 1) * (size_t)result->terms.shards - 1) / result->tasks.count);
 }
 
+bool tg_has_shards_to_go(const tg_result *result, size_t index) {
+    const tg_candidate *candidate = &result->candidates[index];
+    bool is_needed = !candidate->ending.len;
+    for (size_t i = 1; !index && i < result->count && tg_contest_needs_baseline(result->ledger->contest); i++)
+        is_needed |= !result->candidates[i].ending.len;
+    return is_needed && candidate->counted < result->tasks.count;
+}
+
 tg_candidate *tg_candidate_named(const tg_result *result, const char *name) {
     for (size_t i = 0; i < result->count; i++)
         if (strcmp(result->candidates[i].name, name) == 0) return &result->candidates[i];
@@ -109,7 +117,14 @@ int64_t tg_candidate_unanswered(const tg_candidate *candidate) {
 
 int64_t tg_result_calls_saved(const tg_result *result) {
     int64_t saved = 0;
-    for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++)
-        if (each->ending.len) saved += (int64_t)result->tasks.count - each->contended.tally.total;
+    for (size_t i = 0; i < result->count; i++)
+        if (!tg_has_shards_to_go(result, i))
+            saved += (int64_t)result->tasks.count - result->candidates[i].contended.tally.total;
     return saved;
+}
+
+bool tg_result_is_simulated(const tg_result *result) {
+    for (size_t i = 0; i < result->count; i++)
+        if (result->candidates[i].contended.tally.simulated) return true;
+    return false;
 }

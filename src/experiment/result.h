@@ -120,6 +120,7 @@ typedef struct {
     double cost;   /* NaN without a price; a call that is under way or was lost in a crash counts as its most */
     int64_t elapsed_ns, started_us; /* over all its runs; Unix time */
     tg_ending ending;
+    bool was_killed;          /* its last run has no end, and no process had the folder when it was read */
     struct tg_ledger *ledger; /* see experiment/journal.h */
 } tg_result;
 
@@ -136,6 +137,8 @@ tg_verdict tg_result_verdict(const tg_result *result);
 /* The first task of a shard. For `shards` it is the number of tasks. */
 size_t tg_shard_start(const tg_result *result, int64_t shard);
 int64_t tg_shards_done(const tg_result *result, const tg_candidate *candidate);
+/* A baseline that is out still runs while others are compared with it. */
+bool tg_has_shards_to_go(const tg_result *result, size_t index);
 /* NULL if there is none. */
 tg_candidate *tg_candidate_named(const tg_result *result, const char *name);
 tg_level *tg_level_at(const tg_candidate *candidate, int64_t concurrency);
@@ -159,6 +162,8 @@ double tg_result_gate_confidence(const tg_result *result);
 tg_verdict tg_timing_judge(const tg_result *result, const tg_timing *timing, size_t gate, tg_buf *why);
 /* The calls of part one that were not made because their candidates were stopped. */
 int64_t tg_result_calls_saved(const tg_result *result);
+/* Whether any candidate's replies came from the simulator. */
+bool tg_result_is_simulated(const tg_result *result);
 
 /* What --json prints. */
 void tg_result_write_json(const tg_result *result, tg_buf *out);

@@ -37,6 +37,8 @@ static void explain_standing(const tg_standing *standing, tg_buf *out) {
         tg_buf_printf(out, "quality is %.3f (%.3f to %.3f)", standing->quality.mean, standing->quality.low,
                       standing->quality.high);
     tg_buf_printf(out, " over %s tasks.", tg_show_count(is_paired ? standing->difference.n : standing->quality.n).text);
+    if (standing->verdict == TG_FAIL && standing->rule && standing->rule->is_paired && !is_paired)
+        tg_buf_add_str(out, " It is the baseline, and cannot beat itself.");
     if (standing->verdict == TG_INCONCLUSIVE && standing->tasks_needed > standing->quality.n)
         tg_buf_printf(out, " About %s tasks would decide it.", tg_show_count(standing->tasks_needed).text);
 }
@@ -128,23 +130,34 @@ static bool lacks_a_measure(const tg_result *result) {
            2 * tg_candidate_unanswered(baseline) > (int64_t)baseline->counted;
 }
 
+/* A baseline that is out runs on as the others' measure, so the figures in its stop line fall behind. One that fails
+ * against itself would fail on any number of tasks. */
+static tg_candidate_state judge_ended(const tg_result *result, tg_candidate *candidate) {
+    const tg_standing *standing = &candidate->standing;
+    bool is_failing_baseline =
+        candidate == result->candidates && !candidate->stopped_by_user && standing->verdict == TG_FAIL;
+    if (is_failing_baseline)
+        explain_standing(standing, &candidate->why);
+    else
+        tg_buf_add(&candidate->why, tg_buf_slice(&candidate->ending));
+    if (is_failing_baseline && (standing->rule->is_paired || tg_has_shards_to_go(result, 0))) return TG_REJECTED;
+    return candidate->stopped_by_user || candidate->counted < result->tasks.count ? TG_STOPPED : TG_REJECTED;
+}
+
 static tg_candidate_state judge_candidate(const tg_result *result, tg_candidate *candidate) {
     static const tg_candidate_state states[] = {
         [TG_PASS] = TG_ACCEPTED, [TG_INCONCLUSIVE] = TG_UNDECIDED, [TG_FAIL] = TG_REJECTED};
     finding found = {candidate->standing.verdict, &candidate->why};
-    bool ended_early = candidate->stopped_by_user || candidate->counted < result->tasks.count;
+    bool is_unfinished = candidate->counted < result->tasks.count;
     candidate->why.len = 0;
-    if (candidate->ending.len) {
-        tg_buf_add(found.why, tg_buf_slice(&candidate->ending));
-        return ended_early ? TG_STOPPED : TG_REJECTED;
-    }
+    if (candidate->ending.len) return judge_ended(result, candidate);
     if (!candidate->counted) {
         tg_buf_add_str(found.why, "It has no score yet.");
         return TG_UNDECIDED;
     }
     explain_standing(&candidate->standing, found.why);
     if (found.verdict != TG_PASS) return states[found.verdict];
-    if (!candidate->contended.tally.outcomes[TG_OK] && worsens(&found, ended_early ? TG_INCONCLUSIVE : TG_FAIL))
+    if (!candidate->contended.tally.outcomes[TG_OK] && worsens(&found, is_unfinished ? TG_INCONCLUSIVE : TG_FAIL))
         tg_buf_add_str(found.why, "No request succeeded.");
     if (lacks_a_measure(result) && worsens(&found, TG_INCONCLUSIVE)) {
         candidate->standing.verdict = TG_INCONCLUSIVE;

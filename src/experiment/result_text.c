@@ -121,7 +121,7 @@ void tg_result_describe_verdict(const tg_result *result, tg_buf *text) {
 }
 
 static void add_totals(const tg_result *result, tg_buf *text) {
-    static const char *const endings[] = {"It is running, or was killed; then --resume goes on.",
+    static const char *const endings[] = {"It is running.",
                                           "",
                                           "It was interrupted; --resume goes on.",
                                           "It could not go on; --resume tries again.",
@@ -136,7 +136,7 @@ static void add_totals(const tg_result *result, tg_buf *text) {
     }
     if (tg_result_calls_saved(result))
         tg_buf_printf(text, "; stopping early saved %s", tg_show_count(tg_result_calls_saved(result)).text);
-    tg_buf_printf(text, ". %s", endings[result->ending]);
+    tg_buf_printf(text, ". %s", result->was_killed ? "It was killed; --resume goes on." : endings[result->ending]);
 }
 
 void tg_result_write_text(const tg_result *result, const tg_style *style, int columns, tg_buf *out) {

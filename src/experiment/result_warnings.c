@@ -141,9 +141,10 @@ void tg_result_warn(tg_result *result) {
     if (result->winner) warn_of_rivals(result);
     if (result->winner) warn_of_the_winner(result);
     warn_of_idle_models(result);
-    if (ledger->lost)
+    int64_t lost = ledger->lost + (result->was_killed ? ledger->reservations : 0);
+    if (lost)
         tg_notes_add(&result->warnings, "calls that were under way in a crash, and count at their greatest cost: %s",
-                     tg_show_count(ledger->lost).text);
+                     tg_show_count(lost).text);
     if (ledger->unseen > 0) {
         tg_buf amount = {0};
         tg_add_cost(ledger->unseen, &amount);
@@ -155,6 +156,6 @@ void tg_result_warn(tg_result *result) {
         tg_notes_add(&result->warnings, "the cost leaves out the models that have no price");
     if (ledger->has_estimates)
         tg_notes_add(&result->warnings, "some calls gave no usage, so their cost is an estimate");
-    if (result->count && result->candidates[0].contended.tally.simulated)
+    if (tg_result_is_simulated(result))
         tg_notes_add(&result->warnings, "the replies come from the simulator, and not from a model");
 }

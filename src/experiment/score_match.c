@@ -7,6 +7,9 @@
 #include "format/fields.h"
 #include "format/json_scan.h"
 
+#define MINUS "[-\u2212]"
+/* After anything else, as in 3-4 or A-4, it is a hyphen. */
+#define BEFORE_A_SIGN "[\\s\"'`*_(\\[{=:,$~\u2248]"
 #define OPENING_MARKS "[\\s\"'`*_\u201C\u2018]*"
 #define CLOSING_MARKS "[\\s\"'`*_.!\u201D\u2019\u3002]*"
 
@@ -35,7 +38,7 @@ static void add_words(tg_buf *source, tg_slice text, bool is_loose) {
 static void add_part_pattern(tg_buf *source, tg_slice text, bool is_loose) {
     size_t digits = 0;
     while (digits < text.len && isdigit((unsigned char)text.ptr[digits])) digits++;
-    if (digits) tg_buf_add_str(source, "(?<!\\d)(?<!\\d\\.)(?<!^-)(?<!\\s-)");
+    if (digits) tg_buf_add_str(source, "(?<!\\d)(?<!\\d\\.)(?<!^" MINUS ")(?<!" BEFORE_A_SIGN MINUS ")");
     if (digits == 3) tg_buf_add_str(source, "(?<!\\d,)");
     add_words(source, text, is_loose);
     if (isdigit((unsigned char)text.ptr[text.len - 1]))

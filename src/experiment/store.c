@@ -92,7 +92,9 @@ bool tg_result_load(tg_result *result, const char *folder, tg_error *err) {
     tg_buf_deinit(&about);
     if (!valid) return false;
     tg_journal_begin(result);
+    bool was_locked = tg_store_is_locked(folder); /* First, since a run may end while its journal is being read. */
     if (!tg_store_read_lines(folder, TG_JOURNAL_FILE, apply_line, result, err)) return false;
+    result->was_killed = !was_locked && result->ending == TG_ENDED_NOT;
     tg_result_conclude(result);
     return true;
 }

@@ -198,7 +198,7 @@ static int64_t plan_retry(lane *self, const tg_embedding_result *reply) {
     }
     bool was_never_reached = !reply->status && !run->arrived && !run->result->counts.retries;
     int most = reply->status == 429 ? MOST_RATE_LIMITS : MOST_FAILURES;
-    if (!reply->may_retry || was_never_reached || ++self->failures == most) return TG_UNKNOWN;
+    if (!reply->may_retry || was_never_reached || ++self->failures >= most) return TG_UNKNOWN;
     return tg_min(reply->retry_after_ns ? reply->retry_after_ns : first_wait_ns << (self->failures - 1),
                   longest_wait_ns);
 }

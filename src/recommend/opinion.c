@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "llm/dialect.h"
+#include "llm/thoughts.h"
 #include "recommend/prompt.h"
 
 /* Talk about the format may name the key before the real answer does. */
@@ -56,13 +57,6 @@ static bool skip_to_array(tg_slice *text, tg_slice key) {
         if (tg_slice_starts(*text, TG_LIT("["))) return true;
     }
     return false;
-}
-
-/* Some templates open the thinking themselves, so only its end shows. */
-static tg_slice after_thinking(tg_slice text) {
-    tg_slice rest = text;
-    if (skip_past(&rest, TG_LIT("</think>"))) return rest;
-    return tg_slice_starts(tg_slice_trim(text), TG_LIT("<think>")) ? TG_LIT("") : text;
 }
 
 /* The ranking's entries, of which some were dropped. Scores and reasons go by the entry. */
@@ -165,7 +159,7 @@ static tg_slice list_alone(tg_slice text) {
 void tg_opinion_from_text(tg_opinion *opinion, tg_slice text, size_t shown) {
     entries listed;
     clear(opinion);
-    text = tg_slice_trim(after_thinking(text));
+    text = tg_slice_trim(tg_after_thoughts(text));
     tg_slice array = text;
     for (int i = 0; i < MOST_TRIES && skip_to_array(&array, TG_LIT("ranked_items")); i++) {
         read_labels(opinion, array, shown, &listed);

@@ -164,6 +164,26 @@ def test_a_baseline_that_is_out_still_runs_for_a_paired_rule(run, model):
     assert result["winner"]["difference"]["mean"] == 1
 
 
+@pytest.mark.parametrize(("rival", "code", "seen"), [("good", 0, 40), ("m0", 3, 20)])
+def test_a_baseline_that_would_have_to_beat_itself_is_rejected_with_its_last_figures(run, model, rival, code, seen):
+    keys = {"grid": {"model": ["m50", rival]}, "accept": ["quality>=baseline+0.4"], "confidence": 0}
+    baseline = run(model, expect=code, **keys)["candidates"][0]
+    assert (baseline["state"], baseline["n"]) == ("rejected", seen)
+    assert f"over {seen} tasks. It is the baseline" in baseline["why"]
+
+
+def test_a_baseline_that_is_still_to_run_has_saved_no_call(run, model):
+    keys = {"grid": {"model": ["m50", "good"]}, "accept": ["quality>=baseline+0.1"], "limits": {"calls": 30}}
+    result = run(model, expect=None, **keys)
+    assert (result["ending"], states(result)["m50"], result["calls_saved"]) == ("call_limit", "rejected", 0)
+
+
+def test_simulated_replies_are_warned_of_whichever_candidate_has_them(run, model, serve):
+    simulator = serve(Http1Server(lambda request: request.answer("x-tailgate-simulated: true")))
+    result = run(model, grid={"url": [model.url, simulator.url], "model": ["good"]})
+    assert any("simulator" in warning for warning in result["warnings"])
+
+
 def test_urls_in_the_grid_take_the_place_of_the_files(run, model, serve):
     one, two = serve(Http1Server(answer_by_skill)), serve(Http1Server(answer_by_skill))
     result = run(model, model="m", grid={"url": {"one": one.url, "two": two.url}})
@@ -242,6 +262,21 @@ def test_thoughts_in_the_text_are_not_scored(run, serve):
     score = [{"contains": "answer"}, {"exact": "answer"}]
     winner = run(serve(Http1Server(script)), grid={"model": ["m"]}, score=score)["winner"]
     assert winner["scorers"] == {"contains": 0.9, "exact": 0.9}
+
+
+def test_thoughts_that_never_end_are_no_answer(run, serve):
+    server = serve(Http1Server(lambda request: answer_with_usage(request, f"<think>Is it a{task_of(request)}?")))
+    result = run(server, grid={"model": ["m"]}, score={"contains": "answer"}, expect=3)
+    assert result["candidates"][0]["quality"]["mean"] == 0
+
+
+def test_a_placeholder_for_a_key_stays_in_tasks_and_replies_however_often(run, serve, tmp_path):
+    text = "none here, none there, and none at all"
+    server = serve(Http1Server(lambda request: answer_with_usage(request, text)))
+    write_tasks(tmp_path, 40, lambda i: {"question": f"q{i} {text}"})
+    keys = {"grid": {"model": ["m"]}, "score": {"regex": "none at all"}, "api_key_env": "MY_KEY"}
+    assert run(server, tasks=0, env={"MY_KEY": "none"}, **keys)["winner"]["quality"]["mean"] == 1
+    assert all(prompt_of(request).endswith(text) for request in server.requests)
 
 
 def test_by_default_no_task_waits_for_a_copy_of_a_light_command(run, serve, tmp_path):
@@ -360,9 +395,8 @@ def test_a_judge_gates_only_if_it_agrees_with_the_labels(run, tailgate, serve, t
     assert anew["candidates"][0]["quality"] == result["candidates"][0]["quality"]
 
 
-def test_a_key_goes_to_its_own_server_and_into_no_file(run, serve, tmp_path):
-    key = "sk-0123456789abcdefghij"
-
+@pytest.mark.parametrize("key", ["sk-012345678", "sk-0123456789abcdefghij"])
+def test_a_key_goes_to_its_own_server_and_into_no_file(run, serve, tmp_path, key):
     def echo(request):
         said = request.headers.get("authorization", "")
         (refuse(request, 500, said) if task_of(request) == 1 else answer_with_usage(request, said or "none"))
@@ -426,6 +460,14 @@ def test_a_dry_run_bounds_the_real_one_and_calls_nothing(tailgate, tmp_path, mod
     result = tailgate("experiment", file, "--json", expect=0).json
     assert plan["most_calls"] == result["calls"] == sum(calls_of(model).values())
     assert plan["most_cost"] > result["cost"]
+
+
+def test_a_dry_run_prices_the_clones_of_auto_by_their_own_model(tailgate, tmp_path, model):
+    write_tasks(tmp_path, 20)
+    price = {"cheap": {"request": 1}, "dear": {"request": 100}}
+    file = write_experiment(tmp_path, model.url, grid={"model": ["cheap"]}, auto={"model": ["dear"]}, price=price)
+    plan = tailgate("experiment", file, "--dry-run", "--json", expect=0).json
+    assert plan["most_cost"] == tailgate("experiment", file, "--json", expect=0).json["cost"] == 20 * 101
 
 
 def test_a_terminal_gets_a_live_table_and_a_pipe_plain_lines(tailgate, tmp_path, model):
@@ -502,6 +544,10 @@ def test_recommender_settings_are_compared_with_retrieval_alone(tailgate, tmp_pa
     assert (together["winner"]["config"], len(ranker.requests)) == ({"set": "all"}, 100)
     write_experiment(tmp_path, None, grid={"mode": ["json", "xml"]}, **keys)
     assert "e.yaml:2: mode: " in tailgate("experiment", file, "--dry-run", expect=2).stderr
+
+    write_experiment(tmp_path, None, grid={"candidates": [2, 4]}, **keys)
+    write_tasks(tmp_path, 20, lambda _: {"candidates": IDS[1:5], "relevant": [IDS[3]]})
+    assert '"candidates" is not what' in tailgate("experiment", "rescore", "out", expect=2).stderr
 
 
 @pytest.mark.parametrize(("models", "requests", "code"), [("a", 59, 0), ("ab", 71, 4), ("ab", 72, 0)])

@@ -177,6 +177,19 @@ def test_a_full_disk_stops_the_calls_and_loses_only_those_under_way(tailgate, be
     assert len(model.requests) <= 80 + 4
 
 
+def test_show_tells_a_run_that_goes_on_from_one_that_was_killed(tailgate, begin):
+    model = begin(Model(5, hang))
+    process = tailgate.start(*RUN)
+    wait_for(lambda: len(model.requests) == 9, "four calls to hang")
+    live = tailgate("experiment", "show", "out", expect=4)
+    assert "It is running." in live.stdout
+    assert "crash" not in live.stderr
+    process.stop(signal.SIGKILL)
+    killed = tailgate("experiment", "show", "out", expect=4)
+    assert "It was killed" in killed.stdout
+    assert "under way in a crash, and count at their greatest cost: 4" in " ".join(killed.stderr.split())
+
+
 def test_a_setting_that_a_crash_left_up_is_torn_down_first(tailgate, tmp_path, begin):
     model = begin(Model(5, hang), setup="mkdir up", teardown="rmdir up")
     process = tailgate.start(*RUN)

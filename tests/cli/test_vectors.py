@@ -174,6 +174,12 @@ def test_passing_failures_are_retried(tailgate: Tailgate, server: Embedder) -> N
     assert holds_titles(tailgate)
 
 
+def test_failures_that_follow_many_rate_limits_are_given_up_too(tailgate: Tailgate, server: Embedder) -> None:
+    server.script = lambda request: refuse(request, 429 if request.number < 8 else 500, "busy", "Retry-After-Ms: 1")
+    assert "HTTP 500" in tailgate(*server.command, expect=1).stderr
+    assert len(server.requests) == 9
+
+
 def test_a_server_that_keeps_failing_is_given_up(tailgate: Tailgate, server: Embedder) -> None:
     server.script = lambda request: refuse(request, 500, "out of memory", "Retry-After-Ms: 1")
     assert "HTTP 500: out of memory" in tailgate(*server.command, expect=1).stderr
