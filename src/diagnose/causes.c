@@ -14,7 +14,7 @@ typedef double call_value(const tg_split_call *each);
 static double quantile_of(const tg_case *seen, call_value *value, double share) {
     tg_series series = {0};
     TG_EACH_CALL (each, seen->split)
-        if (each->call->is_measured && each->call->flow != TG_FLOW_NONE)
+        if (each->call->is_measured && tg_sketch_was_served(each->call))
             tg_series_add(&series, value(each), each->call->weight);
     double found = tg_series_quantile(&series, share);
     tg_series_deinit(&series);

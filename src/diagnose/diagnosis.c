@@ -72,7 +72,6 @@ static bool is_blamed(tg_cause_id id, double share, standing rules) {
     return rules == NO_RULES && id >= TG_ANOMALY_COUNT && share >= least_tail_share;
 }
 
-/* A cause without a time of its own may be what the unknown holds, so it stands just before that. */
 static void insert(tg_findings *findings, double *ranks, const tg_finding *finding, double rank) {
     size_t at = findings->count++;
     for (; at > 0 && ranks[at - 1] < rank; at--) {
@@ -110,6 +109,7 @@ static void list_findings(tg_case seen, const tg_parts *shares, double fallbacks
         if (id != TG_CAUSE_UNKNOWN || !tg_describe_slowest_step(seen.tally, &finding)) cause->describe(&seen, &finding);
         /* A buffer does not delay a reply's end, but it hides what does. */
         bool hides_the_cause = id == TG_CAUSE_BUFFERING && shares->of[id] <= 0;
+        /* A cause without a time of its own may be what the unknown holds, so it stands just before that. */
         insert(findings, ranks, &finding, shares->of[is_timed && !hides_the_cause ? id : TG_CAUSE_UNKNOWN]);
     }
 }

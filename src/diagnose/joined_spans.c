@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/ratio.h"
 #include "base/secret.h"
 #include "base/units.h"
 #include "diagnose/diagnosis.h"
@@ -62,6 +63,10 @@ static void insert(tg_findings *findings, const tg_finding *stage) {
             findings->items[findings->count++] = others.items[i];
 }
 
+static double mean_e2e_ms(const tg_joined_spans *joined, tg_trace_group group) {
+    return tg_ratio(joined->e2e_ms[group], joined->shares.traces[group]);
+}
+
 static void describe(const tg_joined_spans *joined, const tg_stage_share *row, tg_finding *finding) {
     const int64_t *traces = joined->shares.traces;
     tg_safe_copy(tg_slice_of(row->stage->name), finding->stage, sizeof finding->stage);
@@ -75,9 +80,8 @@ static void describe(const tg_joined_spans *joined, const tg_stage_share *row, t
     tg_buf_deinit(&typical);
     tg_finding_add_figure(finding, "stage_slow_ms", row->mean_ms[TG_SLOW_TRACES]);
     tg_finding_add_figure(finding, "stage_typical_ms", row->mean_ms[TG_TYPICAL_TRACES]);
-    tg_finding_add_figure(finding, "e2e_slow_ms", joined->e2e_ms[TG_SLOW_TRACES] / (double)traces[TG_SLOW_TRACES]);
-    tg_finding_add_figure(finding, "e2e_typical_ms",
-                          joined->e2e_ms[TG_TYPICAL_TRACES] / (double)traces[TG_TYPICAL_TRACES]);
+    tg_finding_add_figure(finding, "e2e_slow_ms", mean_e2e_ms(joined, TG_SLOW_TRACES));
+    tg_finding_add_figure(finding, "e2e_typical_ms", mean_e2e_ms(joined, TG_TYPICAL_TRACES));
     tg_finding_add_figure(finding, "slow_traces", (double)traces[TG_SLOW_TRACES]);
     tg_finding_add_figure(finding, "typical_traces", (double)traces[TG_TYPICAL_TRACES]);
 }
@@ -86,8 +90,8 @@ void tg_joined_spans_conclude(tg_joined_spans *joined, tg_findings *findings) {
     tg_stage_shares *shares = &joined->shares;
     tg_stage_shares_rank(shares);
     if (!shares->traces[TG_SLOW_TRACES] || !shares->count) return;
-    double slow_ms = joined->e2e_ms[TG_SLOW_TRACES] / (double)shares->traces[TG_SLOW_TRACES];
-    double typical_ms = joined->e2e_ms[TG_TYPICAL_TRACES] / (double)shares->traces[TG_TYPICAL_TRACES];
+    double slow_ms = mean_e2e_ms(joined, TG_SLOW_TRACES);
+    double typical_ms = mean_e2e_ms(joined, TG_TYPICAL_TRACES);
     bool meets_rules = joined->summary->judgement_count && !tg_summary_misses_a_rule(joined->summary);
     if (meets_rules && !(slow_ms > fmax(anomaly_ratio * typical_ms, typical_ms + anomaly_ms))) return;
     bool has_tail = slow_ms > tail_ratio * typical_ms;

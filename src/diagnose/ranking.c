@@ -19,9 +19,13 @@ static const advice own_work_is_slow = {
     "Run it again with fewer sessions at once, and without query and filter, to see which of them costs the time.",
     "Give the gateway more threads, and check the embedding server and pgvector if it uses them."};
 
+bool tg_needed_no_model(tg_slice why) {
+    return tg_slice_eq(why, TG_LIT("no_route")) || tg_slice_eq(why, TG_LIT("nothing_to_rank"));
+}
+
 static const advice *advice_for(const char *why) {
     if (strcmp(why, "deadline") == 0 || strcmp(why, "too_slow") == 0) return &model_is_slow;
-    if (strcmp(why, "no_route") == 0 || strcmp(why, "nothing_to_rank") == 0) return &model_is_not_asked;
+    if (tg_needed_no_model(tg_slice_of(why))) return &model_is_not_asked;
     return strcmp(why, "no_time") == 0 ? &own_work_is_slow : &model_fails;
 }
 

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "diagnose/causes.h"
 #include "diagnose/diagnosis.h"
+#include "diagnose/ranking.h"
 #include "diagnose/timeline.h"
 
 enum { FEWEST_KEPT = 200, MOST_KEPT = 900, LONGEST_STRETCH = 1024, MISSES_TO_EXPLAIN = 5 };
@@ -23,15 +24,30 @@ void tg_recent_deinit(tg_recent_calls *recent) {
     *recent = (tg_recent_calls){0};
 }
 
-void tg_recent_begin_period(tg_recent_calls *recent, int64_t kept_since_ns) {
-    recent->taken = recent->taken_misses = 0;
-    recent->took_second_stretch = false;
-    size_t kept = recent->count < MOST_KEPT ? recent->count : MOST_KEPT;
-    while (kept > FEWEST_KEPT && recent->calls[recent->count - kept].at_ns < kept_since_ns) kept--;
+static void keep_last(tg_recent_calls *recent, size_t kept) {
     if (kept == recent->count) return;
     recent->left_out_at_ns = recent->calls[recent->count - kept - 1].at_ns;
     memmove(recent->calls, recent->calls + recent->count - kept, kept * sizeof *recent->calls);
     recent->count = kept;
+}
+
+/* Or each lane would keep for good what its busiest moment took. */
+static void give_back_room(tg_recent_calls *recent, size_t needed) {
+    if (recent->capacity <= 4 * needed) return;
+    struct tg_recent_call *calls = tg_alloc(2 * needed, sizeof *calls);
+    memcpy(calls, recent->calls, recent->count * sizeof *calls);
+    free(recent->calls);
+    recent->calls = calls;
+    recent->capacity = 2 * needed;
+}
+
+void tg_recent_begin_period(tg_recent_calls *recent, int64_t kept_since_ns) {
+    size_t kept = recent->count < MOST_KEPT ? recent->count : MOST_KEPT;
+    while (kept > FEWEST_KEPT && recent->calls[recent->count - kept].at_ns < kept_since_ns) kept--;
+    keep_last(recent, kept);
+    give_back_room(recent, (kept > FEWEST_KEPT ? kept : FEWEST_KEPT) + recent->taken);
+    recent->taken = recent->taken_misses = 0;
+    recent->took_second_stretch = false;
 }
 
 void tg_recent_add(tg_recent_calls *recent, const tg_record *record, bool missed, int64_t now_ns) {
@@ -150,29 +166,37 @@ static void correct_first_idleness(tg_sketches *calls, const struct tg_recent_ca
         if (isinf(calls->items[i].idle_ms)) calls->items[i].idle_ms = (float)fmax(idle_ms, 0);
 }
 
-/* A recommender says itself why the model did not serve. */
-static size_t find_commonest_why(const tg_recent_calls *recent, int64_t since_ns, tg_finding *top) {
-    const struct tg_recent_call *first = recent->calls, *end = first + recent->count;
-    while (first < end && first->at_ns < since_ns) first++;
+static size_t first_since(const tg_recent_calls *recent, int64_t since_ns) {
+    size_t first = 0;
+    while (first < recent->count && recent->calls[first].at_ns < since_ns) first++;
+    return first;
+}
+
+static int64_t count_why(const tg_recent_calls *recent, size_t from, const char *why) {
+    int64_t count = 0;
+    for (size_t i = from; i < recent->count; i++) count += strcmp(recent->calls[i].unserved_why, why) == 0;
+    return count;
+}
+
+size_t tg_recent_explain_unserved(const tg_recent_calls *recent, bool needs_model, int64_t since_ns, tg_finding *top) {
     const char *commonest = "";
     int64_t most = 0;
-    for (const struct tg_recent_call *call = first; call < end; call++) {
-        if (!*call->unserved_why || strcmp(call->unserved_why, commonest) == 0) continue;
-        int64_t count = 0;
-        for (const struct tg_recent_call *other = call; other < end; other++)
-            count += strcmp(other->unserved_why, call->unserved_why) == 0;
-        if (count > most) commonest = call->unserved_why;
+    size_t calls = 0;
+    for (size_t i = first_since(recent, since_ns); i < recent->count; i++) {
+        const char *why = recent->calls[i].unserved_why;
+        if (*why && needs_model && tg_needed_no_model(tg_slice_of(why))) continue;
+        calls++;
+        int64_t count = *why && strcmp(why, commonest) != 0 ? count_why(recent, i, why) : 0;
+        if (count > most) commonest = why;
         most = tg_max(most, count);
     }
     *top = (tg_finding){.cause = "served_by_retrieval"};
     tg_finding_state(top, "The commonest reason is %s, for %s of them.", commonest, tg_show_count(most).text);
-    return most ? (size_t)(end - first) : 0;
+    return most ? calls : 0;
 }
 
 size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top) {
-    if (recent->count && tg_rule_is_rate(rule, "llm_served_rate")) return find_commonest_why(recent, since_ns, top);
-    size_t first = 0;
-    while (first < recent->count && recent->calls[first].at_ns < since_ns) first++;
+    size_t first = first_since(recent, since_ns);
     if (first == recent->count) return 0;
     tg_call_sample sample = {0};
     for (size_t i = first; i < recent->count; i++) tg_call_sample_add_sketch(&sample, &recent->calls[i].sketch);

@@ -20,3 +20,6 @@ void tg_recent_add(tg_recent_calls *recent, const tg_record *record, bool missed
 void tg_recent_begin_period(tg_recent_calls *recent, int64_t kept_since_ns);
 /* Finds the top cause of a missed rule among the calls since a time. Gives their number, or 0 without a finding. */
 size_t tg_recent_diagnose(const tg_recent_calls *recent, const tg_rule *rule, int64_t since_ns, tg_finding *top);
+/* The same for llm_served_rate, where a recommender says itself why the model did not serve. With `needs_model`, the
+ * rankings that had no use for one are left out. */
+size_t tg_recent_explain_unserved(const tg_recent_calls *recent, bool needs_model, int64_t since_ns, tg_finding *top);

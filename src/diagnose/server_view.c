@@ -5,8 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/ratio.h"
 #include "base/secret.h"
-#include "format/json_scan.h"
+#include "format/json_members.h"
 #include "format/prometheus.h"
 #include "format/text_file.h"
 
@@ -96,12 +97,6 @@ static bool read_text(tg_slice line, const char *key, char *out, size_t size) {
     return true;
 }
 
-static double read_number(tg_slice line, const char *key) {
-    tg_json json = tg_json_over(tg_json_find(line, tg_slice_of(key)));
-    double value;
-    return tg_json_number(&json, &value) ? value : NAN;
-}
-
 static tg_metrics_page *page_of(tg_server_view *view, tg_slice line) {
     char url[sizeof view->pages->url];
     if (!read_text(line, "url", url, sizeof url)) return NULL;
@@ -133,11 +128,11 @@ static void add_line(tg_metrics_page *page, tg_slice line, int64_t from_us, int6
     }
     page->readings++;
     read_text(line, "server", page->server, sizeof page->server);
-    double at_us = read_number(line, "at_us");
+    double at_us = tg_json_number_at(line, "at_us");
     if (!(at_us >= (double)from_us && at_us <= (double)to_us)) return;
     page->samples++;
     for (size_t i = 0; i < TG_SERVER_VALUES; i++)
-        add_value(&page->series[i], read_number(line, value_keys[i]), i >= TG_SERVER_GAUGES);
+        add_value(&page->series[i], tg_json_number_at(line, value_keys[i]), i >= TG_SERVER_GAUGES);
 }
 
 bool tg_server_view_read(tg_server_view *view, const char *folder, int64_t from_us, int64_t to_us, tg_error *err) {
@@ -149,7 +144,7 @@ bool tg_server_view_read(tg_server_view *view, const char *folder, int64_t from_
     tg_line line;
     tg_read status;
     while ((status = tg_text_next_line(file, &line, err)) == TG_READ_OK) {
-        bool is_reading = tg_json_valid(line.text) && !isnan(read_number(line.text, "at_us"));
+        bool is_reading = tg_json_valid(line.text) && !isnan(tg_json_number_at(line.text, "at_us"));
         tg_metrics_page *page = is_reading ? page_of(view, line.text) : NULL;
         if (page) add_line(page, line.text, from_us, to_us);
         if (page || !line.ended) continue;
@@ -170,9 +165,7 @@ void tg_server_view_warn(const tg_server_view *view, tg_warnings *warnings) {
                             page->url, page->first_failure);
 }
 
-static double mean_of(const struct tg_server_series *gauge) {
-    return gauge->count ? gauge->sum / (double)gauge->count : NAN;
-}
+static double mean_of(const struct tg_server_series *gauge) { return tg_ratio(gauge->sum, gauge->count); }
 static double max_of(const struct tg_server_series *gauge) { return gauge->count ? gauge->max : NAN; }
 static double rise_of(const struct tg_server_series *counter) { return counter->count > 1 ? counter->sum : NAN; }
 
@@ -210,8 +203,7 @@ tg_server_facts tg_server_view_facts(const tg_server_view *view) {
     for (size_t i = 0; i < view->count; i++) {
         const struct tg_server_series *series = view->pages[i].series, *waiting = &series[TG_SERVER_WAITING];
         facts.waiting_mean = add_known(facts.waiting_mean, mean_of(waiting));
-        if (waiting->count)
-            facts.waiting_share = fmax(facts.waiting_share, (double)waiting->above_zero / (double)waiting->count);
+        facts.waiting_share = fmax(facts.waiting_share, tg_ratio((double)waiting->above_zero, waiting->count));
         facts.running_max = fmax(facts.running_max, max_of(&series[TG_SERVER_RUNNING]));
         facts.kv_cache_max = fmax(facts.kv_cache_max, max_of(&series[TG_SERVER_KV_CACHE]));
         facts.gpu_mean = fmax(facts.gpu_mean, mean_of(&series[TG_SERVER_GPU]));

@@ -4,8 +4,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/secret.h"
-#include "format/json_scan.h"
+#include "format/json_members.h"
+#include "llm/dialect.h"
 #include "run/groups.h"
 
 const char *const tg_probe_names[TG_PROBE_COUNT] = {"", "alone", "short", "long", "repeated"};
@@ -158,20 +160,8 @@ static void read_server(tg_slice server, tg_sketch *call) {
     }
 }
 
-static tg_slice text_at(tg_slice object, const char *key) {
-    tg_json json = tg_json_over(tg_json_find(object, tg_slice_of(key)));
-    tg_slice escaped;
-    return tg_json_string(&json, &escaped) ? escaped : TG_LIT("");
-}
-
-static double number_at(tg_slice object, const char *key) {
-    tg_json json = tg_json_over(tg_json_find(object, tg_slice_of(key)));
-    double number;
-    return tg_json_number(&json, &number) ? number : NAN;
-}
-
 static bool is_named(tg_slice attempt, const char *key, const char *name) {
-    return tg_slice_eq(text_at(attempt, key), tg_slice_of(name));
+    return tg_slice_eq(tg_unquoted(tg_json_at(attempt, key)), tg_slice_of(name));
 }
 
 static tg_loss loss_of(bool is_error, bool was_refused) {
@@ -193,7 +183,8 @@ static void lose(tg_sketch *call, tg_slice upstream, tg_loss loss, double until_
 
 static bool gave_the_reply(tg_slice attempt) {
     return is_named(attempt, "outcome", tg_outcome_names[TG_OK]) ||
-           (!is_named(attempt, "outcome", tg_outcome_names[TG_CANCELLED]) && number_at(attempt, "ttft_ms") >= 0);
+           (!is_named(attempt, "outcome", tg_outcome_names[TG_CANCELLED]) &&
+            tg_json_number_at(attempt, "ttft_ms") >= 0);
 }
 
 static void read_attempts(tg_slice attempts, tg_sketch *call) {
@@ -204,12 +195,12 @@ static void read_attempts(tg_slice attempts, tg_sketch *call) {
     for (tg_slice attempt = tg_json_skip(&json), next; tg_json_item(&json) && !gave_the_reply(attempt);
          attempt = next) {
         next = tg_json_skip(&json);
-        bool was_refused =
-            is_named(attempt, "error", tg_fault_names[TG_FAULT_RATE_LIMITED]) || number_at(attempt, "status") == 429;
+        bool was_refused = is_named(attempt, "error", tg_fault_names[TG_FAULT_RATE_LIMITED]) ||
+                           tg_json_number_at(attempt, "status") == 429;
         name.len = 0;
-        tg_json_unescape(text_at(attempt, "upstream"), &name);
+        tg_json_add_text(tg_json_at(attempt, "upstream"), &name);
         lose(call, tg_buf_slice(&name), loss_of(is_named(attempt, "outcome", tg_outcome_names[TG_ERROR]), was_refused),
-             number_at(next, "start_ms") - number_at(attempt, "start_ms"), &worst_ms);
+             tg_json_number_at(next, "start_ms") - tg_json_number_at(attempt, "start_ms"), &worst_ms);
     }
     tg_buf_deinit(&name);
 }
@@ -225,12 +216,6 @@ static void read_tries(const tg_record *record, tg_sketch *call) {
     }
 }
 
-/* FNV-1a. */
-static uint32_t hash_on(uint32_t hash, const tg_buf *text) {
-    for (size_t i = 0; i < text->len; i++) hash = (hash ^ (unsigned char)text->ptr[i]) * 16777619U;
-    return hash;
-}
-
 tg_sketch tg_sketch_of(const tg_record *record) {
     int64_t e2e_ns = tg_max(record->e2e_ns, 0), first_ns = record->ttft_ns < 0 ? e2e_ns : record->ttft_ns;
     int64_t client_ns = record->closed_loop ? 0 : tg_min(tg_max(record->lag_ns, 0), first_ns);
@@ -238,7 +223,7 @@ tg_sketch tg_sketch_of(const tg_record *record) {
     if (record->phase == TG_PHASE_CONNECT) connect_ns = first_ns - client_ns;
     tg_sketch call = {
         .sent_at_ms = record->start_us < 0 ? NAN : (double)record->start_us / 1e3 + tg_ns_to_ms(client_ns + connect_ns),
-        .target = hash_on(hash_on(2166136261U, &record->model), &record->upstream),
+        .target = (uint32_t)tg_mix_text(tg_mix_text(0, tg_buf_slice(&record->model)), tg_buf_slice(&record->upstream)),
         .outcome = record->outcome,
         .error = record->error,
         .status = (int32_t)record->status,

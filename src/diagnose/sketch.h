@@ -80,6 +80,10 @@ static inline double tg_sketch_e2e_ms(const tg_sketch *call) {
     for (tg_loss loss = 0; loss < TG_LOSS_COUNT; loss++) ms += call->lost_ms[loss];
     return ms;
 }
+static inline bool tg_sketch_was_served(const tg_sketch *call) { return call->flow != TG_FLOW_NONE; }
+/* The Unix time at which its wait ended. */
+static inline double tg_sketch_first_at_ms(const tg_sketch *call) { return call->sent_at_ms + call->wait_ms; }
+
 /* The time from token to token, without stalls; NaN where it cannot be seen. */
 static inline double tg_sketch_pace_ms(const tg_sketch *call) {
     bool tells = (call->flow == TG_FLOW_STEADY || call->flow == TG_FLOW_CLUMPED) && call->steps > call->held_steps;

@@ -8,6 +8,7 @@
 #include "format/fields.h"
 #include "format/json_items.h"
 #include "format/json_scan.h"
+#include "llm/dialect.h"
 
 #define FORMATS "give a file of OTLP, Jaeger or Zipkin JSON"
 
@@ -180,7 +181,7 @@ static bool read_member(walk *self, level *object, tg_slice text, tg_error *err)
                          "JSON needs names in double quotes, and has no comments and no comma before a closing bracket",
                          "invalid JSON at: ", text, err);
     if (!tg_json_read_value(self->file, &key, &line, err)) return false;
-    const tg_alias *role = tg_alias_find(roles, tg_span_json_text(key));
+    const tg_alias *role = tg_alias_find(roles, tg_unquoted(key));
     bool leads_to_spans = role && (role->field == WRAPPER || role->field == SPANS);
     if (!leads_to_spans)
         tg_buf_printf(&object->members, "%s%.*s:", object->members.len > 1 ? "," : "", TG_SLICE_ARG(key));

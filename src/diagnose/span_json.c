@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "format/fields.h"
 #include "format/json_scan.h"
+#include "llm/dialect.h"
 
 enum {
     TRACE_ID,
@@ -56,12 +57,8 @@ static const tg_alias aliases[] = {
     {0},
 };
 
-tg_slice tg_span_json_text(tg_slice value) {
-    return tg_slice_starts(value, TG_LIT("\"")) ? (tg_slice){value.ptr + 1, value.len - 2} : TG_LIT("");
-}
-
 static tg_slice text_at(tg_slice object, const char *key) {
-    return tg_span_json_text(tg_json_find(object, tg_slice_of(key)));
+    return tg_unquoted(tg_json_find(object, tg_slice_of(key)));
 }
 
 /* From an object, or from a list of {key, value}. */
@@ -79,7 +76,7 @@ tg_slice tg_span_json_service(tg_slice object) {
     tg_slice name = text_at(object, "serviceName");
     if (name.len) return name;
     tg_slice value = attribute(tg_json_find(object, TG_LIT("attributes")), TG_LIT("service.name"));
-    if (!tg_slice_starts(value, TG_LIT("{"))) return tg_span_json_text(value);
+    if (!tg_slice_starts(value, TG_LIT("{"))) return tg_unquoted(value);
     name = text_at(value, "stringValue");
     return name.len ? name : text_at(value, "string_value");
 }

@@ -14,5 +14,3 @@ typedef struct {
 bool tg_span_json_read(tg_slice object, tg_span_json *read, tg_error *err);
 /* The service that a resource, a process or an endpoint names, with its escapes; empty if none. */
 tg_slice tg_span_json_service(tg_slice object);
-/* What stands between the quotes of a string; empty for any other value. */
-tg_slice tg_span_json_text(tg_slice value);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/digest.h"
 #include "base/random.h"
 
 typedef struct {
@@ -57,12 +58,6 @@ static bool enter(id_map *map, wide_id key, size_t *index) {
     return is_new;
 }
 
-static uint64_t hash_of(tg_slice text) {
-    uint64_t hash = tg_mix(text.len);
-    for (size_t i = 0; i < text.len; i++) hash = tg_mix(hash + (unsigned char)text.ptr[i]);
-    return hash;
-}
-
 static void shift_in(wide_id *id, unsigned bits, unsigned value) {
     *id = (wide_id){id->high << bits | id->low >> (64 - bits), id->low << bits | value};
 }
@@ -91,7 +86,7 @@ static bool parse_base64(tg_slice text, wide_id *id) {
 /* False for an id that is no number, as in files written by hand; that one is hashed. */
 static bool parse_id(tg_slice text, wide_id *id) {
     if (parse_hexadecimal(text, id) || parse_base64(text, id)) return true;
-    *id = (wide_id){UINT64_MAX, hash_of(text)};
+    *id = (wide_id){UINT64_MAX, tg_mix_text(0, text)};
     return false;
 }
 
@@ -146,7 +141,7 @@ const tg_span_trace *tg_span_set_find(const tg_span_set *set, tg_slice trace_id)
 
 const tg_span_stage *tg_span_set_stage(tg_span_set *set, tg_slice service, tg_slice name) {
     size_t index;
-    if (enter(&set->stage_map, (wide_id){hash_of(service), hash_of(name)}, &index)) {
+    if (enter(&set->stage_map, (wide_id){tg_mix_text(0, service), tg_mix_text(0, name)}, &index)) {
         set->stages = tg_grow(set->stages, &set->stage_capacity, index + 1, sizeof(tg_span_stage *));
         set->stages[index] = TG_NEW(tg_span_stage);
         *set->stages[index] = (tg_span_stage){tg_slice_dup(service), tg_slice_dup(name), index};

@@ -193,7 +193,6 @@ static size_t add_node(const forest *self, const entry *item, size_t parent) {
                            .parent = parent,
                            .start_ns = item->span.start_at_ns - tree->start_at_ns,
                            .end_ns = item->span.end_at_ns - tree->start_at_ns,
-                           .recorded_ns = length_of(item),
                            .failed = item->span.failed};
     if (parent != TG_NO_NODE) {
         const tg_span_node *above = &tree->nodes[parent];

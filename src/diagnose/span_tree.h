@@ -11,7 +11,6 @@ typedef struct {
     size_t parent, depth;     /* TG_NO_NODE and 0 for the root */
     size_t subtree_end;       /* the index after its last descendant, which is its next sibling's if it has one */
     int64_t start_ns, end_ns; /* from the root's start, clipped to its parent */
-    int64_t recorded_ns;      /* its length before clipping */
     int64_t critical_ns;      /* its own time on the path */
     bool on_path, follows, failed;
 } tg_span_node;

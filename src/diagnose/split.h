@@ -68,8 +68,7 @@ typedef struct {
 void tg_split_init(tg_split *split, const tg_call_sample *sample, tg_server_facts server);
 void tg_split_deinit(tg_split *split);
 
-/* The tokens of a call's prompt that other calls found in the cache, or that the user meant to be there, and were not.
- */
+/* The tokens of a call's prompt that other calls found in the cache, or that were meant to be there, and were not. */
 double tg_split_missed_tokens(const tg_split *split, const tg_sketch *call);
 
 static inline double tg_parts_sum(const tg_parts *parts, tg_cause_id from, tg_cause_id to) {

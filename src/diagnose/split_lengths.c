@@ -38,7 +38,7 @@ static void find_usual_hit(tg_split *split) {
 static tg_contrast compare_probes(const tg_split *split, tg_probe low, tg_probe high) {
     tg_pairs pairs = {0};
     TG_EACH_CALL (each, split)
-        if (was_served(each->call) && (each->call->probe == low || each->call->probe == high))
+        if (tg_sketch_was_served(each->call) && (each->call->probe == low || each->call->probe == high))
             tg_pairs_add(&pairs, each->call->probe == high, unknown_ms(each), 1);
     tg_contrast contrast = tg_pairs_contrast(&pairs, 0, 1);
     tg_pairs_deinit(&pairs);
@@ -74,7 +74,7 @@ static tg_contrast contrast_ends(tg_pairs *pairs) {
 typedef enum { AMONG_PROBES, AMONG_LONE_CALLS, AMONG_MEASURED, GROUP_COUNT } call_group;
 
 static bool is_among(const tg_split *split, const tg_sketch *call, call_group group) {
-    if (!was_served(call)) return false;
+    if (!tg_sketch_was_served(call)) return false;
     if (group == AMONG_PROBES) return call->probe == TG_PROBE_SHORT || call->probe == TG_PROBE_LONG;
     if (group == AMONG_MEASURED) return call->is_measured;
     /* The very first may be cold, which can hide a trend but not feign one if its prompt is among the short. */

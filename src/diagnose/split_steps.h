@@ -3,7 +3,6 @@
 
 #include "diagnose/split.h"
 
-static inline bool was_served(const tg_sketch *call) { return call->flow != TG_FLOW_NONE; }
 static inline double unknown_ms(const tg_split_call *each) { return each->before.of[TG_CAUSE_UNKNOWN]; }
 static inline double usual_ms(const tg_split_call *each) { return tg_parts_sum(&each->usual, 0, TG_CAUSE_COUNT); }
 static inline double explained_ms(const tg_split_call *each) {
@@ -25,7 +24,7 @@ static inline tg_series gather(const tg_split *split,
                                double (*value)(const tg_split *split, const tg_split_call *each)) {
     tg_series series = {0};
     TG_EACH_CALL (each, split)
-        if (was_served(each->call)) tg_series_add(&series, value(split, each), each->call->weight);
+        if (tg_sketch_was_served(each->call)) tg_series_add(&series, value(split, each), each->call->weight);
     return series;
 }
 

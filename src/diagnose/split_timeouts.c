@@ -7,16 +7,14 @@
 static const double least_queued_share = 1.0 / 3;
 enum { FEWEST_SHUT_OUT = 3 };
 
-static double first_at_ms(const tg_sketch *call) { return call->sent_at_ms + call->wait_ms; }
-
 /* Without a stream, a call may as well have been cut off in the middle of its output. */
 static bool timed_out_among_others(const tg_sketch *call) {
-    return call->outcome == TG_TIMEOUT && !was_served(call) && call->is_streamed && call->ahead >= 1;
+    return call->outcome == TG_TIMEOUT && !tg_sketch_was_served(call) && call->is_streamed && call->ahead >= 1;
 }
 
 static double lone_wait_ms(const tg_split *split, const tg_split_call *each) {
     const tg_sketch *call = each->call;
-    bool is_joined = each + 1 < split->calls + split->count && each[1].call->sent_at_ms < first_at_ms(call);
+    bool is_joined = each + 1 < split->calls + split->count && each[1].call->sent_at_ms < tg_sketch_first_at_ms(call);
     return call->ahead == 0 && !is_joined && call->probe <= TG_PROBE_ALONE
                ? call->wait_ms - each->before.of[TG_CAUSE_COLD_START]
                : NAN;
@@ -32,10 +30,10 @@ static bool was_shut_out(const tg_split *split, const tg_split_call *each, doubl
     const tg_split_call *other = each;
     while (other > split->calls && other[-1].call->sent_at_ms > call->sent_at_ms - call->wait_ms) other--;
     size_t served = 0, queued = 0;
-    for (; other < split->calls + split->count && other->call->sent_at_ms < first_at_ms(call); other++) {
-        double at_ms = first_at_ms(other->call);
-        if (!was_served(other->call) || other->target != each->target || !(at_ms > call->sent_at_ms) ||
-            at_ms > first_at_ms(call))
+    for (; other < split->calls + split->count && other->call->sent_at_ms < tg_sketch_first_at_ms(call); other++) {
+        double at_ms = tg_sketch_first_at_ms(other->call);
+        if (!tg_sketch_was_served(other->call) || other->target != each->target || !(at_ms > call->sent_at_ms) ||
+            at_ms > tg_sketch_first_at_ms(call))
             continue;
         served++;
         double waited_ms = other->call->wait_ms - other->before.of[TG_CAUSE_COLD_START] - own_wait_ms(other, lone_ms);
@@ -53,7 +51,7 @@ static double find_shut_out(tg_split *split, double lone_ms) {
         const tg_sketch *call = each->call;
         each->was_shut_out = timed_out_among_others(call) && was_shut_out(split, each, lone_ms);
         if (each->was_shut_out) tg_series_add(&loads, call->ahead, call->weight);
-        served += was_served(call) ? call->weight : 0;
+        served += tg_sketch_was_served(call) ? call->weight : 0;
     }
     /* With no call alone to compare, a few that time out may be the tail of a server that is always slow. */
     bool shows = loads.count >= FEWEST_SHUT_OUT && (!isnan(lone_ms) || loads.weight > served);
@@ -68,15 +66,15 @@ void tg_split_timeouts_in_queue(tg_split *split) {
     if (isnan(load)) return;
     split->own_wait_is_unseen = isnan(lone_ms);
     TG_EACH_CALL (each, split)
-        if (was_served(each->call)) up_at_ms = fmin(up_at_ms, first_at_ms(each->call));
+        if (tg_sketch_was_served(each->call)) up_at_ms = fmin(up_at_ms, tg_sketch_first_at_ms(each->call));
     TG_EACH_CALL (each, split) {
         const tg_sketch *call = each->call;
         bool met_the_queue = call->ahead * 2 >= load;
         /* Whatever kept the server from starting, with so many ahead these would have been shut out too. */
-        bool is_early = timed_out_among_others(call) && met_the_queue && first_at_ms(call) < up_at_ms;
+        bool is_early = timed_out_among_others(call) && met_the_queue && tg_sketch_first_at_ms(call) < up_at_ms;
         if (call->is_measured && each->was_shut_out) split->shut_out += call->weight;
         if (call->is_measured && is_early) split->shut_out_early += call->weight;
-        if (!each->was_shut_out && !is_early && !(was_served(call) && met_the_queue)) continue;
+        if (!each->was_shut_out && !is_early && !(tg_sketch_was_served(call) && met_the_queue)) continue;
         double room_ms = own_wait_ms(each, lone_ms) - explained_ms(each);
         each->usual.of[TG_CAUSE_UNKNOWN] = fmin(each->usual.of[TG_CAUSE_UNKNOWN], room_ms);
         explain(each, TG_CAUSE_QUEUEING, unknown_ms(each) - usual_ms(each));

@@ -35,7 +35,7 @@ static lengths measured_lengths(const tg_split *split) {
 
 /* A warm-up call or a probe speaks for the measured ones only if it asked as much of the server. */
 static bool is_comparable(const tg_split *split, const tg_sketch *call, const lengths *measured) {
-    if (!was_served(call) || call->is_measured) return was_served(call);
+    if (!tg_sketch_was_served(call) || call->is_measured) return tg_sketch_was_served(call);
     double input = tg_split_computed_tokens(split, call);
     if (input * 1.5 < measured->least_input || input > 1.5 * measured->most_input) return false;
     return !(tg_sketch_is_opaque(call) && call->output_tokens * 1.2 < measured->least_output);
@@ -56,7 +56,7 @@ static void set_base(tg_split *split, const tg_split *from, const lengths *measu
     }
     TG_EACH_CALL (each, split) {
         double ms = base_ms[each->target][tg_sketch_is_opaque(each->call)];
-        if (!was_served(each->call) && isnan(ms)) ms = base_ms[each->target][1];
+        if (!tg_sketch_was_served(each->call) && isnan(ms)) ms = base_ms[each->target][1];
         if (!isnan(ms)) each->usual.of[TG_CAUSE_UNKNOWN] = fmax(ms, 0);
     }
 }
@@ -73,8 +73,7 @@ static double ratio_that_stands_out(const tg_split *split) {
     return ratio;
 }
 
-/* The time above the usual, if that stands out, or 0. A call that is longer than those we learnt from gets more room.
- */
+/* The time above the usual, if that stands out, or 0. A call longer than those we learnt from gets more room. */
 static double excess_ms(const tg_split *split, const tg_split_call *each, const lengths *measured, double ratio) {
     double known_input = split->wait_by_prompt.was_tested ? split->wait_by_prompt.high_reason : measured->input;
     double room = fmax(1, tg_split_computed_tokens(split, each->call) / fmax(known_input, 1));
@@ -89,7 +88,7 @@ static double excess_ms(const tg_split *split, const tg_split_call *each, const 
 static tg_split after_first_output(const tg_split *split) {
     double first_at_ms = INFINITY;
     TG_EACH_CALL (each, split)
-        if (was_served(each->call)) first_at_ms = fmin(first_at_ms, each->call->sent_at_ms + each->call->wait_ms);
+        if (tg_sketch_was_served(each->call)) first_at_ms = fmin(first_at_ms, tg_sketch_first_at_ms(each->call));
     tg_split later = *split;
     for (; later.count > FEWEST_LATER_CALLS && later.calls->call->sent_at_ms < first_at_ms; later.count--)
         later.calls++;
@@ -174,7 +173,8 @@ static size_t ceiling_by_usual_waits(const tg_split *split) {
     size_t count = 0;
     TG_EACH_CALL (each, split) {
         const tg_sketch *call = each->call;
-        if (count == TG_MOST_SERVICES || !was_served(call) || isnan(call->sent_at_ms) || (is_thinned && call->lot))
+        if (count == TG_MOST_SERVICES || !tg_sketch_was_served(call) || isnan(call->sent_at_ms) ||
+            (is_thinned && call->lot))
             continue;
         services[count++] =
             (tg_service){call, fmin(usual_ms(each) + each->before.of[TG_CAUSE_COLD_START], call->wait_ms)};

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/ratio.h"
 
 /* Until they are ranked, the rows stand at their stages' indexes. */
 static tg_stage_share *row_for(tg_stage_shares *shares, const tg_span_stage *stage) {
@@ -36,8 +37,6 @@ static int slowest_first(const void *left, const void *right) {
     return by_service ? by_service : strcmp(a->stage->name, b->stage->name);
 }
 
-static double ratio(double part, double whole) { return whole > 0 ? part / whole : NAN; }
-
 void tg_stage_shares_rank(tg_stage_shares *shares) {
     size_t kept = 0;
     for (size_t i = 0; i < shares->count; i++)
@@ -45,11 +44,11 @@ void tg_stage_shares_rank(tg_stage_shares *shares) {
     shares->count = kept;
     if (kept) qsort(shares->rows, kept, sizeof *shares->rows, slowest_first);
     for (int group = 0; group < TG_TRACE_GROUP_COUNT; group++) {
-        shares->mean_root_ms[group] = ratio(shares->total_ns[group] / 1e6, (double)shares->traces[group]);
+        shares->mean_root_ms[group] = tg_ratio(shares->total_ns[group] / 1e6, shares->traces[group]);
         for (size_t i = 0; i < kept; i++) {
             tg_stage_share *row = &shares->rows[i];
-            row->mean_ms[group] = ratio(row->total_ns[group] / 1e6, (double)shares->traces[group]);
-            row->share[group] = ratio(row->total_ns[group], shares->total_ns[group]);
+            row->mean_ms[group] = tg_ratio(row->total_ns[group] / 1e6, shares->traces[group]);
+            row->share[group] = shares->total_ns[group] > 0 ? row->total_ns[group] / shares->total_ns[group] : NAN;
         }
     }
 }

@@ -16,9 +16,7 @@ static const double shortest_queue_ms = 20, sure_share = 0.75;
 static const double most_unevenness_left = 0.6;
 enum { GUESSES_IN_A_SWEEP = 12, FEWEST_QUEUED = 3, FEWEST_IN_A_STANDING_QUEUE = 150 };
 
-static double first_at_ms(const tg_sketch *call) { return call->sent_at_ms + call->wait_ms; }
-static double end_at_ms(const tg_sketch *call) { return first_at_ms(call) + call->span_ms; }
-static bool was_served(const tg_sketch *call) { return call->flow != TG_FLOW_NONE; }
+static double end_at_ms(const tg_sketch *call) { return tg_sketch_first_at_ms(call) + call->span_ms; }
 
 static int by_number(const void *a, const void *b) {
     double left = *(const double *)a, right = *(const double *)b;
@@ -42,14 +40,15 @@ static timeline timeline_of(tg_sketch *calls, size_t count) {
                      .ends_ms = tg_alloc(count, sizeof(double)),
                      .waits_ms = tg_alloc(count, sizeof(double))};
     for (size_t i = 0; i < count; i++)
-        if (!isnan(calls[i].sent_at_ms) && (was_served(&calls[i]) || calls[i].outcome != TG_ERROR))
+        if (!isnan(calls[i].sent_at_ms) && (tg_sketch_was_served(&calls[i]) || calls[i].outcome != TG_ERROR))
             line.arrivals[line.count++] = (arrival){calls[i].sent_at_ms, &calls[i]};
     qsort(line.arrivals, line.count, sizeof(arrival), by_number);
     return line;
 }
 
 static int by_first_output(const void *a, const void *b) {
-    double left = first_at_ms(((const arrival *)a)->call), right = first_at_ms(((const arrival *)b)->call);
+    double left = tg_sketch_first_at_ms(((const arrival *)a)->call),
+           right = tg_sketch_first_at_ms(((const arrival *)b)->call);
     return (left > right) - (left < right);
 }
 
@@ -90,12 +89,12 @@ static bool queue_up(timeline *line, size_t slots) {
     for (size_t i = 0; i < line->count; i++) {
         tg_sketch *call = line->turns[i].call;
         double wait_ms = fmax(free_at_ms[0] - call->sent_at_ms, 0);
-        call->jumped_queue = was_served(call) && wait_ms > call->wait_ms + handover_ms;
+        call->jumped_queue = tg_sketch_was_served(call) && wait_ms > call->wait_ms + handover_ms;
         call->slot_wait_ms = call->jumped_queue ? 0 : fminf((float)wait_ms, call->wait_ms);
         /* A call out of turn counts against the guess in full, however long it waited. */
         line->waits_ms[served] = (call->jumped_queue ? 0 : call->wait_ms) - wait_ms;
-        served += was_served(call);
-        queued += was_served(call) && wait_ms > handover_ms;
+        served += tg_sketch_was_served(call);
+        queued += tg_sketch_was_served(call) && wait_ms > handover_ms;
         out_of_turn += call->jumped_queue;
         if (end_at_ms(call) > free_at_ms[0]) replace_least(free_at_ms, slots, end_at_ms(call));
     }
@@ -151,7 +150,7 @@ static double median_among(timeline *line, bool queued, double (*value)(const tg
     size_t count = 0;
     for (size_t i = 0; i < line->count; i++) {
         const tg_sketch *call = line->arrivals[i].call;
-        if (was_served(call) && !call->jumped_queue && call->probe <= TG_PROBE_ALONE &&
+        if (tg_sketch_was_served(call) && !call->jumped_queue && call->probe <= TG_PROBE_ALONE &&
             (call->slot_wait_ms > 0) == queued)
             line->waits_ms[count++] = value(call);
     }
@@ -177,7 +176,7 @@ size_t tg_timeline_find_slots(tg_sketch *calls, size_t count) {
     size_t most_ahead = count_ahead(&line), served = 0, best = 0;
     order_turns(&line);
     for (size_t i = 0; i < line.count; i++)
-        if (was_served(line.arrivals[i].call)) line.waits_ms[served++] = line.arrivals[i].call->wait_ms;
+        if (tg_sketch_was_served(line.arrivals[i].call)) line.waits_ms[served++] = line.arrivals[i].call->wait_ms;
     double plain_ms = scatter_of(line.waits_ms, served), best_ms = INFINITY;
     for (size_t from = 1, to = most_ahead, step = 0; plain_ms > least_scatter_ms && from <= to && step != 1;) {
         step = 1 + (to - from) / GUESSES_IN_A_SWEEP;
@@ -198,7 +197,7 @@ size_t tg_timeline_find_slots(tg_sketch *calls, size_t count) {
 /* If so many slots were always full: the wait of a call from the end that let it in. With 0, from its sending. */
 static double wait_in_slot_ms(const timeline *line, size_t at, size_t slots) {
     const tg_sketch *call = line->arrivals[at].call;
-    return slots ? first_at_ms(call) - line->ends_ms[at - slots] : call->wait_ms;
+    return slots ? tg_sketch_first_at_ms(call) - line->ends_ms[at - slots] : call->wait_ms;
 }
 
 /* Over the middle half, whose neighbours are all there. Steps between calls leave out a steady rise of the waits. */
@@ -265,11 +264,11 @@ static double area_until(const instants *all, double at_ms) {
 }
 
 static void count_company(const timeline *line) {
-    instants firsts = instants_of(line, first_at_ms), ends = instants_of(line, end_at_ms);
+    instants firsts = instants_of(line, tg_sketch_first_at_ms), ends = instants_of(line, end_at_ms);
     for (size_t i = 0; i < line->count; i++) {
         tg_sketch *call = line->arrivals[i].call;
         if (call->span_ms <= 0) continue;
-        double from = first_at_ms(call) - line->arrivals[0].sent_at_ms, to = from + call->span_ms;
+        double from = tg_sketch_first_at_ms(call) - line->arrivals[0].sent_at_ms, to = from + call->span_ms;
         double area =
             area_until(&firsts, to) - area_until(&ends, to) - area_until(&firsts, from) + area_until(&ends, from);
         call->company = (float)fmax(area / call->span_ms - 1, 0);
@@ -295,10 +294,10 @@ void tg_timeline_place(tg_sketch *calls, size_t count, size_t slots) {
 static size_t most_in_service(const tg_service *services, size_t count) {
     size_t most = 0;
     for (const tg_service *each = services; each < services + count; each++) {
-        double at_ms = first_at_ms(each->call) - sure_share * each->own_ms;
+        double at_ms = tg_sketch_first_at_ms(each->call) - sure_share * each->own_ms;
         size_t serving = 1;
         for (const tg_service *other = services; other < services + count; other++)
-            serving += other != each && first_at_ms(other->call) - sure_share * other->own_ms <= at_ms &&
+            serving += other != each && tg_sketch_first_at_ms(other->call) - sure_share * other->own_ms <= at_ms &&
                        end_at_ms(other->call) - handover_ms > at_ms;
         if (serving > most) most = serving;
     }
@@ -308,7 +307,8 @@ static size_t most_in_service(const tg_service *services, size_t count) {
 static double mean_in_service(const tg_service *services, size_t count, double from_ms, double to_ms) {
     double sum_ms = 0;
     for (const tg_service *each = services; each < services + count; each++)
-        sum_ms += fmax(fmin(end_at_ms(each->call), to_ms) - fmax(first_at_ms(each->call) - each->own_ms, from_ms), 0);
+        sum_ms += fmax(
+            fmin(end_at_ms(each->call), to_ms) - fmax(tg_sketch_first_at_ms(each->call) - each->own_ms, from_ms), 0);
     return sum_ms / (to_ms - from_ms);
 }
 

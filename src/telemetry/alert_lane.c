@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "diagnose/ranking.h"
 #include "run/verdict.h"
 #include "telemetry/alert_text.h"
 
@@ -131,13 +132,8 @@ static int64_t input_tokens(const tg_record *record) {
                                      : tg_max(record->prompt_bytes / BYTES_PER_TOKEN, record->target_input_tokens);
 }
 
-static bool had_no_use_for_model(const tg_record *record) {
-    tg_slice why = tg_buf_slice(&record->served_why);
-    return tg_slice_eq(why, TG_LIT("no_route")) || tg_slice_eq(why, TG_LIT("nothing_to_rank"));
-}
-
 static bool add_to_rule(tg_rule_alarm *each, const tg_record *record) {
-    if (each->needs_model && had_no_use_for_model(record)) return false;
+    if (each->needs_model && tg_needed_no_model(tg_buf_slice(&record->served_why))) return false;
     if (each->least_input_tokens && input_tokens(record) < each->least_input_tokens) return false;
     if (record->tokens.cached <= 0 || record->tokens.cached >= each->least_cached_tokens)
         return tg_window_add(each->window, record);
@@ -160,12 +156,19 @@ static bool has_calmed(tg_alarm *alarm, bool is_inside, const tg_alert_look *loo
     return is_inside && look->now_ns - alarm->inside_since_ns >= look->window_ns / CALM_PART;
 }
 
-static void diagnose(const tg_lane_alerts *alerts, tg_alarm *alarm, const tg_rule *rule, int64_t since_ns) {
-    tg_finding top;
-    size_t calls = tg_recent_diagnose(&alerts->recent, rule, since_ns, &top);
+/* `calls` is 0 where nothing was found. */
+static void add_finding(tg_alarm *alarm, const tg_finding *top, size_t calls) {
     if (!calls) return;
-    alarm->shown.finding = top.cause;
-    tg_alert_text_add_finding(&top, calls, &alarm->text);
+    alarm->shown.finding = top->cause;
+    tg_alert_text_add_finding(top, calls, &alarm->text);
+}
+
+static void diagnose_rule(const tg_lane_alerts *alerts, tg_rule_alarm *each, int64_t since_ns) {
+    tg_finding top;
+    size_t calls = tg_rule_is_rate(&each->rule, "llm_served_rate")
+                       ? tg_recent_explain_unserved(&alerts->recent, each->needs_model, since_ns, &top)
+                       : tg_recent_diagnose(&alerts->recent, &each->rule, since_ns, &top);
+    add_finding(&each->alarm, &top, calls);
 }
 
 static bool is_down(const tg_lane_alerts *alerts) { return tg_pulse_is_down(&alerts->pulse); }
@@ -267,7 +270,7 @@ static bool judge_rule(const tg_lane_alerts *alerts, tg_rule_alarm *each, const 
     if (changes) {
         set_figures(&alarm->shown, each->window, &seen);
         tg_alert_text_add_reading(&seen, alarm->shown.value, look->window_ns, flip(alarm, look));
-        if (alarm->shown.firing) diagnose(alerts, alarm, &each->rule, look->now_ns - look->window_ns);
+        if (alarm->shown.firing) diagnose_rule(alerts, each, look->now_ns - look->window_ns);
         announce(alarm, look);
     }
     return is_down(alerts) && reports_outage(alerts, each, &seen, look);
@@ -277,7 +280,9 @@ static void diagnose_outage(tg_lane_alerts *alerts) {
     tg_rule no_failures;
     tg_error none;
     tg_rule_parse(TG_LIT("error_rate<=0%"), &no_failures, &none);
-    diagnose(alerts, &alerts->outage, &no_failures, alerts->pulse.failing_since_ns);
+    tg_finding top;
+    size_t calls = tg_recent_diagnose(&alerts->recent, &no_failures, alerts->pulse.failing_since_ns, &top);
+    add_finding(&alerts->outage, &top, calls);
 }
 
 static void judge_outage(tg_lane_alerts *alerts, bool is_reported, const tg_alert_look *look) {

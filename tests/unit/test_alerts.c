@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "diagnose/recent.h"
 #include "run/tally.h"
 #include "sample_files.h"
 #include "sample_records.h"
@@ -443,6 +444,37 @@ TEST(a_recommender_without_rules_is_held_to_its_deadline_and_to_using_its_model)
     }
 }
 
+static tg_record *mostly_with_nothing_to_rank(void) {
+    tg_record *record = good_whole();
+    record->served_by = TG_SERVED_RETRIEVAL;
+    tg_buf_add_str(&record->served_why, now_s() % 4 ? "nothing_to_rank" : "model_error");
+    return record;
+}
+
+TEST(a_diagnosis_leaves_out_the_rankings_that_its_rule_leaves_out) {
+    static const tg_lane_facts recommender[] = {{"recommend", .deadline_ns = {400 * TG_MS}, .recommends = true}};
+    start("{}", recommender);
+    run(240, mostly_with_nothing_to_rank);
+    assert_changes("+llm_served_rate>=50%");
+    assert_contains(the.changes[0].text, "The commonest reason is model_error");
+    start("{rules: llm_served_rate>=50%}", recommender);
+    run(240, mostly_with_nothing_to_rank);
+    assert_contains(the.changes[0].text, "The commonest reason is nothing_to_rank");
+}
+
+TEST(the_room_for_recent_calls_shrinks_after_a_burst) {
+    tg_recent_calls recent = {0};
+    for (int64_t at_ns = 1; at_ns <= 2000; at_ns++) {
+        tg_recent_add(&recent, good(), false, at_ns);
+        if (at_ns % 1000 == 0) tg_recent_begin_period(&recent, 0);
+    }
+    assert_in_range(recent.capacity, 1900, 4000);
+    tg_recent_begin_period(&recent, TG_SECOND);
+    assert_int_equal(recent.count, 200);
+    assert_in_range(recent.capacity, 200, 400);
+    tg_recent_deinit(&recent);
+}
+
 /* The first upstream's attempt ends so after `first_ms`, and the second then makes the record. */
 static tg_record *after_first(tg_outcome outcome, int64_t first_ms, tg_why why, tg_record *record) {
     int64_t first_ns = first_ms * TG_MS;
@@ -707,6 +739,8 @@ int main(void) {
         cmocka_unit_test(a_monitor_that_stops_probing_fires),
         cmocka_unit_test(the_cache_rule_ignores_short_prompts_and_a_cached_template),
         cmocka_unit_test(a_recommender_is_judged_by_its_own_rules),
+        cmocka_unit_test(a_diagnosis_leaves_out_the_rankings_that_its_rule_leaves_out),
+        cmocka_unit_test(the_room_for_recent_calls_shrinks_after_a_burst),
         cmocka_unit_test(an_upstream_is_judged_by_its_own_attempts),
         cmocka_unit_test(a_backup_that_is_not_called_again_does_not_fire_for_ever),
         cmocka_unit_test(an_alert_finds_a_queue_and_takes_no_slowdown_for_one),
