@@ -10,7 +10,7 @@
 #include "run/rule.h"
 #include "telemetry/alerts.h"
 #include "telemetry/log_settings.h"
-#include "telemetry/pages.h"
+#include "telemetry/page_lock.h"
 
 enum { TG_MAX_TARGETS = 16, TG_MAX_HEALTH_RULES = 8 };
 
@@ -92,8 +92,7 @@ typedef struct {
     tg_texts upstreams; /* URLs, which become the targets of a route "*" in this order */
     const char *listen, *threads, *keys_env, *read_key_env, *log, *spans;
     bool no_metrics;
-    /* For a gateway within another command: a free port on loopback, and none of the file's keys, TLS, log or watching.
-     */
+    /* Within another command: a free port on loopback, and none of the file's keys, TLS, log or watching. */
     bool is_private;
     const char *deadline, *stall, *healthy, *hedge; /* only with `upstreams` */
     const struct tg_extension *extension;           /* or NULL; what the file may configure beside the gateway */

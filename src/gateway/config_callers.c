@@ -3,6 +3,7 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "base/variable.h"
 #include "gateway/config_parts.h"
 
 static const char form[] = "set the variable to name=key,name=key";
@@ -39,7 +40,7 @@ static bool add_caller(tg_gateway_config *config, tg_slice entry, size_t *capaci
 }
 
 static bool fail_unset(const char *variable, tg_error *err) {
-    if (variable[strspn(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+    if (!tg_looks_like_variable(variable))
         return tg_fail(err, TG_ERR_USAGE, "it takes a variable's name, such as TAILGATE_KEYS, not the keys",
                        "it names no variable that holds keys");
     return tg_fail(err, TG_ERR_USAGE, form, "the variable %s is not set, or is empty", variable);

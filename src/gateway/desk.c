@@ -31,7 +31,7 @@ tg_record *tg_desk_begin_record(tg_desk *desk, const tg_caller *caller, const tg
     record->id = tg_watch_next_id(commons->watch);
     record->start_us = (tg_wall_ns() - age_ns) / TG_US;
     if (trace && commons->spans)
-        tg_span_begin(commons->spans, record, trace->parent, trace->state);
+        tg_trace_begin(&commons->spans->sampler, record, trace->parent, trace->state);
     else if (trace)
         tg_buf_add(&record->trace_id, trace->id);
     if (!caller) return record;
@@ -72,7 +72,7 @@ const tg_problem *tg_room_take(tg_room *room, tg_desk *desk, const tg_caller *ca
     const tg_setup *setup = desk->lines->setup;
     tg_room_share(room, route);
     room->overall = &desk->commons->in_flight;
-    room->callers = caller ? &setup->loads[caller - setup->config->callers]->in_flight : NULL;
+    room->callers = caller ? &setup->caller_loads[caller - setup->config->callers]->in_flight : NULL;
     int64_t others = raise_by(room->overall, 1), own = raise_by(room->callers, 1);
     int64_t most_own = setup->config->limits.in_flight_per_key;
     if (most_own && own >= most_own) return &per_key;

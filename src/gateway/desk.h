@@ -3,7 +3,7 @@
 
 #include "gateway/errors.h"
 #include "gateway/headers.h"
-#include "gateway/setup.h"
+#include "gateway/lines.h"
 #include "telemetry/watch.h"
 
 #define TG_LABEL_CALLER "caller"

@@ -134,8 +134,9 @@ static void go_down(tg_health *health, const tg_health_window *window, int64_t n
                  gate->rule.text);
     int64_t forgiven =
         tg_min((now_ns - health->since_ns) / forgiving_ns, (health->noted - health->noted_since) / FORGIVING_ATTEMPTS);
-    if (health->shifts++) health->relapses = (int)tg_min(tg_max(health->relapses + 1 - forgiven, 0), MOST_RELAPSES);
-    health->is_down = true;
+    if (health->was_ever_down)
+        health->relapses = (int)tg_min(tg_max(health->relapses + 1 - forgiven, 0), MOST_RELAPSES);
+    health->is_down = health->was_ever_down = true;
     health->is_promising = false;
     health->setbacks = 0;
     health->passed_over = 0;

@@ -13,9 +13,9 @@ typedef struct {
 typedef struct {
     tg_health_window *windows; /* one for each of the route's rules, and ours last */
     size_t rule_count;
-    bool is_down;
+    bool is_down, was_ever_down;
     char reason[160];
-    int64_t shifts, in_flight, noted;
+    int64_t in_flight, noted;
     int relapses;
     int64_t since_ns, noted_since;    /* its last return, or the start of its trial */
     double failing, missing, wait_ns; /* moving averages, to tell the best of several that are down */

@@ -90,8 +90,7 @@ bool tg_holds_only_usage(tg_slice data) {
     return is_unset(choices) || (tg_json_array(&json) && !tg_json_item(&json));
 }
 
-/* The bytes that give way to a member's new value. For a member that is absent, an empty place at the object's start.
- */
+/* The bytes that give way to a member's new value. For an absent one, an empty place at the object's start. */
 static tg_slice place_of(const tg_inquiry *inquiry, tg_slice value) {
     return value.len ? value : (tg_slice){tg_slice_trim(inquiry->body).ptr + strlen("{"), 0};
 }

@@ -1,7 +1,7 @@
 /* The answer to /models: the routes' names and, where a route "*" passes any model on, what its upstreams list. */
 #pragma once
 
-#include "gateway/setup.h"
+#include "gateway/lines.h"
 
 typedef struct tg_model_list tg_model_list;
 /* Once, from the loop. The list is gone afterwards. */

@@ -19,7 +19,6 @@ static tg_next start(tg_plan *plan, int target, tg_why why, int64_t now_ns) {
     if (tg_why_draws_on_budget(why)) tg_budget_spend(budget_of(plan));
     tg_health_start(&memory->health, plan->streamed);
     memory->health.probes_in_flight += why == TG_WHY_PROBE;
-    memory->attempts++;
     plan->tried |= 1U << target;
     plan->running++;
     plan->attempts[plan->attempt_count] = (tg_attempt){.start_at_ns = now_ns,

@@ -144,11 +144,6 @@ static void rest(const tg_plan *plan, const tg_attempt *attempt, int64_t for_ns)
     while (known_ns < until_ns && !atomic_compare_exchange_weak(rests_until_ns, &known_ns, until_ns)) continue;
 }
 
-static void take_back(const tg_plan *plan, const tg_attempt *attempt) {
-    memory_of(plan, attempt)->attempts--;
-    if (tg_why_draws_on_budget(attempt->why)) tg_budget_refund(&plan->state->memory->budget);
-}
-
 void tg_plan_end_attempt(tg_plan *plan, size_t index, const tg_attempt_end *end, int64_t now_ns) {
     tg_attempt *attempt = &plan->attempts[index];
     attempt->state = (uint8_t)end->state;
@@ -165,7 +160,8 @@ void tg_plan_end_attempt(tg_plan *plan, size_t index, const tg_attempt_end *end,
     tg_health *health = &memory_of(plan, attempt)->health;
     health->in_flight--;
     health->probes_in_flight -= attempt->why == TG_WHY_PROBE;
-    if (end->state == TG_ATTEMPT_SKIPPED) take_back(plan, attempt);
+    if (end->state == TG_ATTEMPT_SKIPPED && tg_why_draws_on_budget(attempt->why))
+        tg_budget_refund(&plan->state->memory->budget);
     tg_route_unlock(plan->state, tells_of_health(plan, attempt) ? learn(plan, attempt, end) : 0);
 }
 

@@ -99,12 +99,7 @@ tg_target_status tg_policy_status(tg_policy *policy, const tg_route *route, size
     const tg_route_state *state = &policy->routes[route->index];
     const tg_target_memory *memory = state->targets[target];
     tg_route_lock(state);
-    tg_target_status status = {.healthy = !memory->health.is_down,
-                               .rests_until_ns = tg_upstream_memory_of(state, target)->rests_until_ns,
-                               .in_flight = memory->health.in_flight,
-                               .attempts = memory->attempts,
-                               .shifts = memory->health.shifts,
-                               .median_ns = {memory->pace[false].median_ns, memory->pace[true].median_ns}};
+    tg_target_status status = {.healthy = !memory->health.is_down, .in_flight = memory->health.in_flight};
     if (!status.healthy) tg_slice_copy(tg_slice_of(memory->health.reason), status.reason, sizeof status.reason);
     pthread_mutex_unlock(&state->memory->lock);
     return status;

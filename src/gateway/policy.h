@@ -114,10 +114,8 @@ void tg_plan_describe(const tg_plan *plan, int speaker, tg_record *record);
 /* What the policy thinks of a target, for a status page. */
 typedef struct {
     bool healthy;
-    int64_t rests_until_ns;
-    int64_t in_flight, attempts, shifts;
-    int64_t median_ns[2]; /* indexed by whether the reply is streamed; TG_UNKNOWN before it is measured */
-    char reason[160];     /* why it is not healthy */
+    int64_t in_flight;
+    char reason[160]; /* why it is not healthy */
 } tg_target_status;
 
 tg_target_status tg_policy_status(tg_policy *policy, const tg_route *route, size_t target);

@@ -22,7 +22,6 @@ typedef struct {
     tg_health health;
     tg_pace pace[2]; /* indexed by whether the reply is streamed */
     double turn;     /* for tg_balance */
-    int64_t attempts;
     int64_t failures_in_a_row;
     int64_t unanswered_in_a_row; /* attempts that timed out or had to be rescued, since its last output */
     int64_t answered_at_ns;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "gateway/relay_parts.h"
+#include "telemetry/span_context.h"
 
 static void free_relay(tg_relay *relay) {
     tg_lines_release(relay->lines);
@@ -22,8 +23,7 @@ static void set_cost(const tg_relay *relay, const tg_leg *speaker) {
     record->status = callers_status;
 }
 
-/* The record's times are when the bytes arrived. An attempt's are when they were read, which is later on a busy thread.
- */
+/* The record's times are when the bytes arrived. An attempt's are when they were read, which may be later. */
 static void take_arrival_times(tg_record *record) {
     for (size_t i = 0; i < record->try_count; i++) {
         tg_record_attempt *attempt = &record->tries[i];
@@ -128,7 +128,7 @@ static void give_up(tg_relay *relay, tg_outcome outcome, const tg_problem *probl
     record->error = outcome == TG_ERROR ? tg_fault_of_problem(problem) : TG_FAULT_NONE;
     record->e2e_ns = tg_whole_us(now_ns - relay->plan.start_at_ns);
     record->error_message.len = 0;
-    if (!relay->committed) record->status = TG_UNKNOWN;
+    if (!relay->is_streaming) record->status = TG_UNKNOWN;
     if (problem) {
         tg_buf_add_str(&record->error_message, problem->message);
         tg_relay_answer_problem(relay, problem, now_ns);
@@ -153,7 +153,7 @@ static void fail(tg_relay *relay, int64_t now_ns) {
         give_up(relay, TG_ERROR, &(tg_problem){400, "no_fitting_target", tg_buf_str(&relay->skipped)}, now_ns);
         return;
     }
-    if (!relay->committed) relay->record->e2e_ns = tg_whole_us(now_ns - relay->plan.start_at_ns);
+    if (!relay->is_streaming) relay->record->e2e_ns = tg_whole_us(now_ns - relay->plan.start_at_ns);
     relay->withholds_message = tg_error_may_quote_prompt(relay->record);
     tg_relay_answer_failure(relay, now_ns);
     finish(relay);
@@ -174,14 +174,14 @@ static void commit(tg_relay *relay, tg_leg *winner, int64_t now_ns) {
 static void begin_stream(tg_relay *relay, tg_leg *leg) {
     int64_t now_ns = relay->resumed_at_ns = tg_now_ns();
     commit(relay, leg, now_ns);
-    relay->committed = true;
+    relay->is_streaming = true;
     tg_relay_answer_begin(relay, now_ns);
     tg_timer_start(&relay->desk->loop, &relay->timer, now_ns + relay->plan.route->stall_ns);
 }
 
 static void on_events(void *owner, tg_leg *leg, tg_slice events) {
     tg_relay *relay = owner;
-    if (!relay->committed) begin_stream(relay, leg);
+    if (!relay->is_streaming) begin_stream(relay, leg);
     if (relay->sink->on_events(relay->user, events) || relay->paused_at_ns) return;
     relay->paused_at_ns = tg_now_ns();
     tg_exchange_pause(&leg->exchange, true);
@@ -195,9 +195,9 @@ void tg_relay_resume(tg_relay *relay) {
 }
 
 static void succeed(tg_relay *relay, tg_leg *leg, int64_t now_ns) {
-    if (!relay->committed) commit(relay, leg, now_ns);
+    if (!relay->is_streaming) commit(relay, leg, now_ns);
     end_attempt(relay, leg, TG_ATTEMPT_OK, now_ns);
-    if (relay->committed)
+    if (relay->is_streaming)
         tg_relay_answer_end(relay);
     else
         tg_relay_answer_whole(relay, now_ns);
@@ -226,7 +226,7 @@ static void on_leg_end(void *owner, tg_leg *leg) {
     else
         make_speaker(relay, leg);
     /* While another attempt runs, a refusal does not win: that target may take what this one does not. */
-    if (relay->committed || (state == TG_ATTEMPT_REFUSED && !relay->plan.running))
+    if (relay->is_streaming || (state == TG_ATTEMPT_REFUSED && !relay->plan.running))
         fail(relay, now_ns);
     else
         advance(relay, now_ns);
@@ -303,7 +303,7 @@ static void on_timer(tg_timer *timer) {
     relay->in_timer = false;
     if (relay->over)
         free_relay(relay);
-    else if (relay->committed)
+    else if (relay->is_streaming)
         check_for_stall(relay, tg_now_ns());
     else
         advance(relay, tg_now_ns());
@@ -358,11 +358,15 @@ tg_relay *tg_relay_start(tg_desk *desk, const tg_relay_order *order, const tg_re
     tg_buf_add(&relay->headers, order->headers);
     tg_list_push_back(&desk->relays, &relay->link);
     begin_record(relay, order, now_ns);
-    begin_plan(relay, order);
     const tg_problem *no_room = take_room(relay, order);
-    if (!no_room) return advance(relay, now_ns) ? relay : NULL;
-    give_up(relay, TG_ERROR, no_room, now_ns);
-    return NULL;
+    if (no_room) {
+        /* The policy does not hear of it, or it would use up a target's turn or probe. */
+        relay->plan = (tg_plan){.route = order->route, .start_at_ns = order->start_at_ns, .committed = -1};
+        give_up(relay, TG_ERROR, no_room, now_ns);
+        return NULL;
+    }
+    begin_plan(relay, order);
+    return advance(relay, now_ns) ? relay : NULL;
 }
 
 void tg_relay_cancel(tg_relay *relay) { give_up(relay, TG_CANCELLED, NULL, tg_now_ns()); }

@@ -69,7 +69,7 @@ void tg_relay_answer_end(tg_relay *relay) { end_stream(relay, TG_LIT("")); }
 
 void tg_relay_answer_problem(tg_relay *relay, const tg_problem *problem, int64_t now_ns) {
     tg_buf *text = tg_emptied(&relay->desk->text);
-    if (relay->committed) {
+    if (relay->is_streaming) {
         tg_add_error_event(relay->inquiry.dialect, problem, relay->speaker->reply.events, text);
         end_stream(relay, tg_buf_slice(text));
         return;
@@ -127,7 +127,7 @@ static void pass_refusal(tg_relay *relay, int64_t now_ns) {
 
 void tg_relay_answer_failure(tg_relay *relay, int64_t now_ns) {
     const tg_leg *speaker = relay->speaker;
-    if (relay->committed && speaker->held.len) {
+    if (relay->is_streaming && speaker->held.len) {
         end_stream(relay, tg_buf_slice(&speaker->held));
         return;
     }

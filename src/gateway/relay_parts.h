@@ -8,7 +8,7 @@
 struct tg_relay {
     const tg_relay_sink *sink;
     void *user;
-    bool committed;
+    bool is_streaming;      /* the sink has had on_begin */
     bool withholds_message; /* the record's error message may quote the prompt */
     bool in_timer, over;    /* it is freed when its timer returns, not before */
     int64_t paused_at_ns;   /* 0 unless the caller is behind */

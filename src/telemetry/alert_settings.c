@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/variable.h"
 #include "net/courier.h"
 
 static const char *const usual_rules[] = {"ttft.p95<=1200ms", "tps.p50>=20", "cache_hit_rate>=75%"};
@@ -159,7 +160,7 @@ static bool read_url(tg_config_reader *reader, const tg_config_key *key, const t
 static bool read_url_variable(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node,
                               void *field) {
     const char *name = node->text, *url = getenv(name);
-    if (!url && name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+    if (!url && !tg_looks_like_variable(name))
         return tg_fail(reader->err, TG_ERR_USAGE, NULL, "it takes the name of a variable that is set, not the URL");
     if (!url || !*url)
         return tg_fail(reader->err, TG_ERR_USAGE, "set it to the URL", "the variable %s is not set, or is empty", name);

@@ -1,7 +1,8 @@
+#include "telemetry/live.h"
+
 #include <openssl/evp.h>
 
 #include "base/page_file.h"
-#include "telemetry/status.h"
 
 /* cmake/embed.cmake defines them, from src/telemetry/live. */
 extern const tg_page_file tg_page_live_style, tg_page_live_script;

@@ -14,31 +14,6 @@ static const double token_edges_ms[] = {1,  2.5, 5,   7.5, 10,  15,   20,   30, 
 static const double step_edges_ms[] = {0.05, 0.1, 0.25, 0.5, 1,   2,    5,    10,    25, 50,
                                        100,  150, 200,  300, 500, 1000, 2500, 10000, 0};
 
-/* A word that is not here counts as the last row of its kind. */
-const tg_serving tg_servings[TG_SERVING_KINDS] = {{TG_SERVED_LLM, ""},
-                                                  {TG_SERVED_LLM, "cut_short"},
-                                                  {TG_SERVED_LLM, "repaired"},
-                                                  {TG_SERVED_LLM, "other"},
-                                                  {TG_SERVED_CACHE, ""},
-                                                  {TG_SERVED_RETRIEVAL, "no_route"},
-                                                  {TG_SERVED_RETRIEVAL, "nothing_to_rank"},
-                                                  {TG_SERVED_RETRIEVAL, "no_time"},
-                                                  {TG_SERVED_RETRIEVAL, "too_slow"},
-                                                  {TG_SERVED_RETRIEVAL, "deadline"},
-                                                  {TG_SERVED_RETRIEVAL, "model_error"},
-                                                  {TG_SERVED_RETRIEVAL, "no_ranking"},
-                                                  {TG_SERVED_RETRIEVAL, "other"}};
-
-size_t tg_serving_of(const tg_record *record) {
-    size_t found = 0;
-    for (size_t i = 0; i < TG_SERVING_KINDS; i++) {
-        if (tg_servings[i].by != record->served_by) continue;
-        found = i;
-        if (tg_slice_eq(tg_buf_slice(&record->served_why), tg_slice_of(tg_servings[i].why))) break;
-    }
-    return found;
-}
-
 /* Never falls as the time rises. */
 static size_t hint_of(int64_t ns) {
     double value = (double)(ns | 1);
@@ -206,16 +181,4 @@ void tg_meters_add(tg_meters *meters, const tg_lane *lane, const tg_record *reco
     if (record->outcome == TG_OK) add_times(meters, meter, record);
     add_tokens(meter, record);
     add_attempts(meters, lane, record);
-}
-
-static void keep_alert(void *user, const tg_alert *alert) {
-    tg_alert_list *list = user;
-    list->items = tg_grow(list->items, &list->capacity, list->count + 1, sizeof *alert);
-    list->items[list->count++] = *alert;
-}
-
-tg_alert_list tg_alert_list_of(const tg_alerts *alerts) {
-    tg_alert_list list = {0};
-    tg_alerts_each(alerts, keep_alert, &list);
-    return list;
 }

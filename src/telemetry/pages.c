@@ -1,21 +1,14 @@
 #include "telemetry/pages.h"
 
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/list.h"
-#include "telemetry/status.h"
+#include "telemetry/live.h"
 
 #define PLAIN_TEXT "content-type: text/plain; charset=utf-8\r\n"
 #define FRESH "cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
-
-enum { LONGEST_KEY = 512 };
 
 static const struct {
     const char *path, *headers;
@@ -31,7 +24,6 @@ struct tg_page_board {
 };
 
 struct tg_pages {
-    tg_loop *loop;
     tg_page_board *board;
     tg_link answered;
     uv_async_t bell;
@@ -45,49 +37,6 @@ struct tg_page_question {
     tg_buf body;
     tg_link link;
 };
-
-tg_page_lock tg_page_lock_of(tg_slice key) {
-    tg_page_lock lock = {.is_locked = true, .has_key = true};
-    SHA256((const unsigned char *)key.ptr, key.len, lock.digest);
-    return lock;
-}
-
-bool tg_page_key_read(const char *variable, tg_slice *key, tg_error *err) {
-    *key = tg_slice_trim(tg_slice_of(getenv(variable)));
-    if (!key->len && variable[strspn(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
-        return tg_fail(err, TG_ERR_USAGE, "it takes a variable's name, such as TAILGATE_READ_KEY, not the key",
-                       "it names no variable that holds a key");
-    if (!key->len)
-        return tg_fail(err, TG_ERR_USAGE, "set it to a key of your choice", "the variable %s is not set, or is empty",
-                       variable);
-    for (size_t i = 0; i < key->len; i++)
-        if (key->ptr[i] <= ' ' || key->ptr[i] > '~' || i == LONGEST_KEY)
-            return tg_fail(err, TG_ERR_USAGE, "use up to 512 ASCII characters without spaces",
-                           "the key in %s cannot stand in a header", variable);
-    return true;
-}
-
-static bool fits(const tg_page_lock *lock, tg_slice key) {
-    return key.len && CRYPTO_memcmp(tg_page_lock_of(key).digest, lock->digest, sizeof lock->digest) == 0;
-}
-
-/* A browser sends the key as the password of any user. */
-static bool password_fits(const tg_page_lock *lock, tg_slice encoded) {
-    unsigned char plain[2 * LONGEST_KEY];
-    if (encoded.len > sizeof plain) return false;
-    int length = EVP_DecodeBlock(plain, (const unsigned char *)encoded.ptr, (int)encoded.len);
-    while (length > 0 && !plain[length - 1]) length--; /* The padding. */
-    tg_slice password = {(const char *)plain, length > 0 ? (size_t)length : 0}, user;
-    return tg_slice_cut(&password, ':', &user) && fits(lock, password);
-}
-
-static bool opens(const tg_page_lock *lock, const tg_http_head *head) {
-    tg_slice credentials = tg_http_header(head, TG_LIT("authorization")), scheme;
-    tg_slice_cut(&credentials, ' ', &scheme);
-    credentials = tg_slice_trim(credentials);
-    if (tg_slice_eq_nocase(scheme, TG_LIT("basic"))) return password_fits(lock, credentials);
-    return tg_slice_eq_nocase(scheme, TG_LIT("bearer")) && fits(lock, credentials);
-}
 
 /* TG_WRITTEN_PAGES for any other path. */
 static tg_page written_page_at(tg_slice path) {
@@ -166,7 +115,7 @@ static void on_answered(uv_async_t *bell) {
 
 tg_pages *tg_pages_new(tg_loop *loop, tg_page_board *board) {
     tg_pages *pages = TG_NEW(tg_pages);
-    *pages = (tg_pages){.loop = loop, .board = board};
+    pages->board = board;
     tg_link_init(&pages->answered);
     uv_async_init(&loop->uv, &pages->bell, on_answered); /* It uses the descriptor that every loop has. */
     return pages;
@@ -191,7 +140,7 @@ static refusal refusal_of(const tg_page_lock *lock, const tg_http_request *reque
         return (refusal){403, PLAIN_TEXT,
                          "This page is closed, as callers need keys. To open it, put a read-only key into a variable, "
                          "and name that with read_key_env or --read-key-env.\n"};
-    if (lock->is_locked && !opens(lock, request->head))
+    if (lock->is_locked && !tg_page_lock_opens(lock, request->head))
         return (refusal){401, PLAIN_TEXT "www-authenticate: Basic realm=\"Tailgate\"\r\n",
                          "This page needs the read-only key, as a bearer token or as the password of any user.\n"};
     if (strcmp(request->head->method, "GET") != 0 && strcmp(request->head->method, "HEAD") != 0)
@@ -226,57 +175,4 @@ tg_page_question *tg_pages_serve(tg_pages *pages, const tg_page_lock *lock, cons
     pthread_mutex_unlock(&pages->board->lock);
     uv_async_send(pages->board->bell);
     return question;
-}
-
-struct tg_page_server {
-    tg_pages *pages;
-    tg_page_lock lock;
-    tg_http_server *http;
-    char url[96];
-};
-
-static void send_reply(void *exchange, int status, tg_slice headers, tg_slice body) {
-    tg_http_reply(exchange, status, headers, body);
-}
-
-static void *on_request(void *user, tg_http_exchange *exchange, const tg_http_request *request) {
-    tg_page_server *server = user;
-    return tg_pages_serve(server->pages, &server->lock, request, send_reply, exchange);
-}
-
-static void on_drain(void *question) { (void)question; }
-static void on_gone(void *question) { tg_page_question_cancel(question); }
-
-static int refuse_any_body(void *user, const tg_http_head *head) {
-    (void)user, (void)head;
-    return 400;
-}
-
-tg_page_server *tg_page_server_open(tg_pages *pages, const char *host, uint16_t port, const char *key, tg_error *err) {
-    static const tg_http_handler handler = {on_request, on_drain, on_gone, refuse_any_body};
-    if (!key && !tg_host_is_loopback(host)) {
-        tg_error_set(err, TG_ERR_USAGE, "put a key into a variable, and name that with --read-key-env",
-                     "off loopback, the pages need a read-only key");
-        return NULL;
-    }
-    tg_page_server *server = TG_NEW(tg_page_server);
-    server->pages = pages;
-    if (key) server->lock = tg_page_lock_of(tg_slice_of(key));
-    server->http = tg_http_server_open(pages->loop, host, port, &handler, server, err);
-    if (!server->http) {
-        free(server);
-        return NULL;
-    }
-    tg_http_server_configure(server->http, &(tg_http_settings){.header_ns = 10 * TG_SECOND, .idle_ns = 75 * TG_SECOND});
-    snprintf(server->url, sizeof server->url, "http://%s",
-             tg_listener_authority(tg_http_server_listener(server->http)));
-    return server;
-}
-
-const char *tg_page_server_url(const tg_page_server *server) { return server->url; }
-
-void tg_page_server_close(tg_page_server *server) {
-    if (!server) return;
-    tg_http_server_close(server->http);
-    free(server);
 }

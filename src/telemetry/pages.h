@@ -2,17 +2,7 @@
 #pragma once
 
 #include "net/http_server.h"
-
-/* Who may read the pages. Zeroed, anyone may. */
-typedef struct {
-    bool is_locked;
-    bool has_key; /* a lock without one lets nobody in */
-    unsigned char digest[32];
-} tg_page_lock;
-
-tg_page_lock tg_page_lock_of(tg_slice key);
-/* Reads the key from the variable of that name. The error quotes nothing that may be a key. */
-bool tg_page_key_read(const char *variable, tg_slice *key, tg_error *err);
+#include "telemetry/page_lock.h"
 
 bool tg_is_page(tg_slice path);
 
@@ -40,9 +30,3 @@ tg_page_question *tg_pages_serve(tg_pages *pages, const tg_page_lock *lock, cons
                                  tg_page_reply_cb *reply, void *user);
 /* No reply follows. */
 void tg_page_question_cancel(tg_page_question *question);
-
-/* A port that serves nothing but the pages. Close it before its `pages`; that takes NULL. */
-typedef struct tg_page_server tg_page_server;
-tg_page_server *tg_page_server_open(tg_pages *pages, const char *host, uint16_t port, const char *key, tg_error *err);
-const char *tg_page_server_url(const tg_page_server *server);
-void tg_page_server_close(tg_page_server *server);

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/ratio.h"
 #include "base/secret.h"
 #include "format/json_scan.h"
 #include "llm/dialect.h"
@@ -168,7 +169,7 @@ static void add_usage(draft *self, const tg_record *record) {
 static double mean_gap_ms(const tg_record *record) {
     uint64_t total_us = 0;
     for (size_t i = 0; i < record->gap_count; i++) total_us += record->gaps_us[i];
-    return record->gap_count ? (double)total_us / (double)record->gap_count / 1000 : NAN;
+    return tg_ratio((double)total_us, (int64_t)record->gap_count) / 1000;
 }
 
 static void add_servers_word(draft *self, const char *key, const tg_record *record, tg_slice member) {

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "net/courier.h"
+#include "net/url.h"
 #include "telemetry/span_shapes.h"
 #include "telemetry/span_writer.h"
 
@@ -15,26 +16,6 @@ enum { BATCH_BYTES = 1 << 20, QUEUE_BYTES = 256 << 20 };
 enum { FILE_BYTES = 256 << 20 };
 /* What a kill can lose of the file. */
 static const int64_t file_delay_ns = 250 * TG_MS;
-
-void tg_span_begin(const tg_span_settings *settings, tg_record *record, tg_slice traceparent, tg_slice tracestate) {
-    tg_trace_begin(&settings->sampler, record, traceparent, tracestate);
-}
-
-void tg_span_begin_within(tg_record *record, const tg_record *parent, tg_pipeline_step step) {
-    if (!parent->span.id) return;
-    char line[TG_TRACEPARENT_BYTES];
-    tg_trace_write_parent(parent, tg_trace_child_id(parent, step), line);
-    tg_slice value = tg_slice_trim(tg_slice_after((tg_slice){line, sizeof line}, strlen("traceparent:")));
-    tg_trace_begin(&(tg_sampler){0}, record, value, tg_buf_slice(&parent->trace_state));
-    record->span.nested = true;
-}
-
-void tg_span_add_headers(const tg_record *record, size_t child, tg_buf *headers) {
-    if (!record->span.id) return;
-    tg_trace_write_parent(record, tg_trace_child_id(record, child), tg_buf_reserve(headers, TG_TRACEPARENT_BYTES));
-    headers->len += TG_TRACEPARENT_BYTES;
-    if (record->trace_state.len) tg_buf_printf(headers, "tracestate: %.*s\r\n", TG_SLICE_ARG(record->trace_state));
-}
 
 /* Spans that wait to go to one place together. */
 typedef struct {
@@ -152,10 +133,21 @@ tg_delivery_counts tg_spans_count(const tg_spans *spans) {
 
 static bool is_retried(int status) { return status == 429 || (status >= 502 && status <= 504); }
 
+static bool is_at_grpc_port(const char *url) {
+    tg_buf bare = {0};
+    tg_url parsed;
+    tg_error ignored;
+    tg_url_split_credentials(url, &bare);
+    bool is_there = tg_url_parse(tg_buf_slice(&bare), &parsed, &ignored) && parsed.port == 4317;
+    tg_buf_deinit(&bare);
+    return is_there;
+}
+
 static void on_collector_trouble(void *user, const tg_error *problem) {
     const tg_spans *spans = user;
     tg_error told = problem ? *problem : (tg_error){0};
-    if (strstr(told.message, ":4317")) tg_error_advise(&told, "4317 is gRPC's port; OTLP over HTTP is usually on 4318");
+    if (is_at_grpc_port(spans->settings->url))
+        tg_error_advise(&told, "4317 is gRPC's port; OTLP over HTTP is usually on 4318");
     if (spans->on_trouble) spans->on_trouble(spans->user, "spans", problem ? &told : NULL);
 }
 

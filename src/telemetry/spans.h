@@ -6,14 +6,6 @@
 #include "telemetry/lanes.h"
 #include "telemetry/span_settings.h"
 
-/* On the request path, from any thread: sets the record's trace_id, span and trace_state. It continues the trace of
- * these headers' values, which may be empty or invalid, and else starts one. */
-void tg_span_begin(const tg_span_settings *settings, tg_record *record, tg_slice traceparent, tg_slice tracestate);
-/* For a model call that is made within a step of a recommender's record. */
-void tg_span_begin_within(tg_record *record, const tg_record *parent, tg_pipeline_step step);
-/* Appends the header lines for an upstream, naming the span of tries[child]; for a recommender's record, of a step. */
-void tg_span_add_headers(const tg_record *record, size_t child, tg_buf *headers);
-
 typedef struct tg_spans tg_spans;
 
 /* Fails if the file cannot be opened. The settings and the lanes must outlast it. */

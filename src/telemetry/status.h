@@ -18,6 +18,3 @@ void tg_status_note_shift(tg_status *status, const tg_lane *lane, int64_t wall_u
 /* The JSON of /status. */
 void tg_status_write(tg_status *status, const tg_alerts *alerts, const tg_telemetry_counts *counts, int64_t now_ns,
                      int64_t wall_us, tg_buf *out);
-
-/* The page at /, which holds no data and fetches /status. `headers` gets whole lines. */
-void tg_live_page_write(tg_buf *headers, tg_buf *body);

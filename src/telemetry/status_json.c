@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/ratio.h"
 #include "base/secret.h"
 #include "base/units.h"
 #include "format/json_write.h"
@@ -237,7 +238,7 @@ static void put_upstream(view *v, const tg_lane *lane, int64_t route_requests) {
     tg_put_text(writer, "upstream", lane->facts.upstream);
     tg_put_bool(writer, "healthy", !lane->unhealthy);
     tg_put_text(writer, "reason", lane->unhealthy ? lane->reason : NULL);
-    tg_put_number(writer, "share", route_requests ? (double)total_of(counts.outcomes) / (double)route_requests : NAN);
+    tg_put_number(writer, "share", tg_ratio((double)total_of(counts.outcomes), route_requests));
     put_figures(v, &counts);
     tg_put_object_end(writer);
 }

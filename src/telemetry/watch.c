@@ -10,6 +10,7 @@
 #include "telemetry/log.h"
 #include "telemetry/metrics.h"
 #include "telemetry/notifier.h"
+#include "telemetry/page_server.h"
 #include "telemetry/record_queue.h"
 #include "telemetry/status.h"
 
@@ -45,7 +46,6 @@ struct tg_watch {
     tg_notifier *notifier;
     tg_status *status;
     tg_spans *spans;
-    tg_pages *pages;
     tg_page_server *server;
 };
 
@@ -153,11 +153,6 @@ static void on_alert(void *user, const tg_alert *alert) {
     if (watch->settings.on_alert) watch->settings.on_alert(watch->settings.user, alert);
 }
 
-static void on_trouble(void *user, const char *what, const tg_error *problem) {
-    const tg_watch_settings *settings = &((tg_watch *)user)->settings;
-    if (settings->on_trouble) settings->on_trouble(settings->user, what, problem);
-}
-
 static void configure(tg_watch *watch, void *argument) {
     const tg_watch_subject *subject = argument;
     tg_lanes_configure(&watch->lanes, subject->lanes, subject->lane_count);
@@ -178,12 +173,13 @@ static bool open_parts(tg_watch *watch, tg_error *err) {
     const tg_watch_settings *settings = &watch->settings;
     if (settings->measures) {
         watch->meters = tg_meters_new(&watch->lanes);
-        watch->notifier = tg_notifier_new(&watch->loop, on_trouble, watch);
+        watch->notifier = tg_notifier_new(&watch->loop, settings->on_trouble, settings->user);
         watch->alerts = tg_alerts_new(&watch->lanes, on_alert, watch);
         watch->status = tg_status_new(&watch->lanes, settings->command);
     }
     if (settings->spans) {
-        watch->spans = tg_spans_new(&watch->loop, settings->spans, &watch->lanes, on_trouble, watch, err);
+        watch->spans =
+            tg_spans_new(&watch->loop, settings->spans, &watch->lanes, settings->on_trouble, settings->user, err);
         if (!watch->spans) return false;
     }
     if (!settings->log.path) return true;
@@ -195,15 +191,12 @@ static bool open_parts(tg_watch *watch, tg_error *err) {
 static tg_telemetry_counts free_watch(tg_watch *watch) {
     tg_telemetry_counts counts = count(watch);
     tg_page_server_close(watch->server);
-    tg_pages_close(watch->pages);
     counts.log = as_deliveries(tg_log_close(watch->log, disk_patience_ns));
-    if (watch->spans) tg_spans_free(watch->spans);
-    if (watch->settings.measures) {
-        tg_status_free(watch->status);
-        tg_alerts_free(watch->alerts);
-        tg_notifier_free(watch->notifier);
-        tg_meters_free(watch->meters);
-    }
+    tg_spans_free(watch->spans);
+    tg_status_free(watch->status);
+    tg_alerts_free(watch->alerts);
+    tg_notifier_free(watch->notifier);
+    tg_meters_free(watch->meters);
     uv_close((uv_handle_t *)&watch->bell, NULL);
     tg_loop_deinit(&watch->loop);
     tg_lanes_deinit(&watch->lanes);
@@ -252,8 +245,8 @@ typedef struct {
 
 static void open_port(tg_watch *watch, void *argument) {
     const listening *wanted = argument;
-    watch->pages = tg_pages_new(&watch->loop, watch->board);
-    watch->server = tg_page_server_open(watch->pages, wanted->host, wanted->port, wanted->key, wanted->err);
+    watch->server =
+        tg_page_server_open(&watch->loop, watch->board, wanted->host, wanted->port, wanted->key, wanted->err);
 }
 
 const char *tg_watch_listen(tg_watch *watch, const char *host, uint16_t port, const char *key, tg_error *err) {

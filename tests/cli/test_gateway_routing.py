@@ -81,6 +81,18 @@ def test_one_shared_prefix_does_not_keep_a_light_target_idle_under_load(gateway,
     assert 3 <= len(light.requests) <= 10
 
 
+def test_a_request_that_is_turned_away_uses_up_no_targets_turn(gateway, upstream):
+    a, b = upstream(Hanging()), upstream(Hanging())
+    targets = [{"upstream": "a", "weight": 1}, {"upstream": "b", "weight": 1}]
+    running = gateway(a, b, route={"targets": targets}, limits={"in_flight": 1})
+    for sent in range(1, 5):
+        with running.connect(raw_request(chat())):
+            wait_for(lambda sent=sent: len(a.requests) + len(b.requests) == sent, "the call")
+            assert running.chat().status == 503
+        wait_for(lambda: running.in_flight == 0, "the room to be given back")
+    assert (len(a.requests), len(b.requests)) == (2, 2)
+
+
 def in_turn(scripts):
     """Uses up the list, and then answers well."""
 

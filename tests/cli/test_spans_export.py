@@ -5,7 +5,9 @@ import itertools
 import json
 import resource
 import signal
+import socket
 import time
+from contextlib import suppress
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -162,6 +164,19 @@ def test_with_no_collector_listening_every_span_is_counted_as_lost(probe):
     result = probe(3, env={"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}"})
     assert result.json["dropped"]["spans"] == 3
     assert "spans: cannot connect" in result.stderr
+
+
+@pytest.mark.parametrize(("ports", "is_grpc"), [([4317], True), (range(43170, 43180), False)])
+def test_only_the_port_of_grpc_gets_the_hint_about_it(probe, ports, is_grpc):
+    with socket.socket() as closed:
+        for port in ports:
+            with suppress(OSError):  # Taken, or bound already.
+                closed.bind(("127.0.0.1", port))
+        if not (port := closed.getsockname()[1]):
+            pytest.skip("the port is in use")
+        result = probe(1, env={"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"})
+    assert "spans: cannot connect" in result.stderr
+    assert ("gRPC" in result.stderr) == is_grpc
 
 
 def test_a_hanging_collector_holds_up_no_request_and_no_more_than_the_queue(gateway, serve):

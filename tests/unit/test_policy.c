@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "gateway/budget.h"
+#include "gateway/policy_state.h"
 #include "run/record_json.h"
 #include "support.h"
 #include "traffic.h"
@@ -293,7 +294,7 @@ TEST(a_reload_keeps_what_is_known_of_targets_that_stay) {
     tg_gateway_config_release(config);
     config = next;
     assert_string_equal(order_of(plain), "cba");
-    assert_near(tg_ns_to_ms(tg_policy_status(policy, config->routes, 0).median_ns[false]), 40, 2);
+    assert_near(tg_ns_to_ms(policy->routes[0].targets[0]->pace[false].median_ns), 40, 2);
     assert_int_equal(tg_policy_status(policy, config->routes, 2).in_flight, 1);
     answer_after(&open, 10);
     tg_policy_free(old);
@@ -382,9 +383,9 @@ TEST(threads_share_a_policy_through_reloads) {
         tg_gateway_config_release(next);
     }
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    tg_target_status status = tg_policy_status(policy, config->routes, 0);
-    assert_int_equal(status.attempts, THREADS * REQUESTS_EACH);
-    assert_int_equal(status.in_flight, 0);
+    const tg_health *health = &policy->routes[0].targets[0]->health;
+    assert_int_equal(health->noted, THREADS * REQUESTS_EACH);
+    assert_int_equal(health->in_flight, 0);
 }
 
 int main(void) {

@@ -9,6 +9,7 @@
 #include "format/protobuf.h"
 #include "load/monitor_spend.h"
 #include "support.h"
+#include "telemetry/span_context.h"
 #include "telemetry/span_log.h"
 #include "telemetry/span_shapes.h"
 #include "telemetry/spans.h"
