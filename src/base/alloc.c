@@ -6,8 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/child_groups.h"
+
 void tg_out_of_memory(void) {
     fputs("error: out of memory\nhint: lower the load or give the process more memory\n", stderr);
+    tg_child_groups_kill();
     _exit(1);
 }
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/child_groups.h"
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/list.h"
@@ -98,6 +99,7 @@ static bool has_ended(const copy *self) {
 static int end_copy(copy *self) {
     int status = 0;
     kill(-self->pid, SIGKILL);
+    tg_child_groups_remove(self->pid);
     waitpid(self->pid, &status, 0);
     for (int pipe = 0; pipe < PIPE_COUNT; pipe++) close_pipe(self, pipe);
     tg_timer_stop(self->child->loop, &self->timer);
@@ -262,6 +264,7 @@ static copy *start_copy(tg_child *child, tg_error *err) {
         free(self);
         return NULL;
     }
+    tg_child_groups_add(self->pid);
     for (int pipe = 0; pipe < PIPE_COUNT; pipe++) {
         if (uv_poll_init(&child->loop->uv, &self->polls[pipe], self->fds[pipe]) < 0) tg_out_of_memory();
         self->polls[pipe].data = self;
