@@ -5,6 +5,8 @@
  * FAIL_ONWARD if set, all later calls fail too
  * FAIL_NOTE   a file that gets the stack of the first call to fail
  * FAIL_SITES  a file that gets the number of each call whose stack has not been seen before
+ *
+ * With "write", a file or folder that is still open when the program returns is reported on stderr.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -31,7 +33,7 @@ void *__libc_memalign(size_t alignment, size_t size);
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 typedef enum { NOTHING, ALLOCATION, WRITE, PORT } call_kind;
-enum { MOST_FRAMES = 32, TELLING_FRAMES = 5, SEEN_SLOTS = 1 << 20 };
+enum { MOST_FRAMES = 32, TELLING_FRAMES = 5, SEEN_SLOTS = 1 << 20, MOST_DESCRIPTORS = 256 };
 
 static call_kind failing_kind;
 static long fail_at;
@@ -56,6 +58,14 @@ __attribute__((constructor)) static void start(void) {
     fail_at = at ? strtol(at, NULL, 10) : 0;
     fails_onward = getenv("FAIL_ONWARD") != NULL;
     failing_kind = strcmp(kind, "write") == 0 ? WRITE : strcmp(kind, "port") == 0 ? PORT : ALLOCATION;
+}
+
+__attribute__((destructor)) static void report_open_files(void) {
+    for (int fd = STDERR_FILENO + 1; failing_kind == WRITE && fd < MOST_DESCRIPTORS; fd++) {
+        struct stat status;
+        if (fd == note_fd || fd == sites_fd || fstat(fd, &status) != 0) continue;
+        if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) dprintf(STDERR_FILENO, "leaked descriptor %d\n", fd);
+    }
 }
 
 static void note_stack(long number) {

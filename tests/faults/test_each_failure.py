@@ -1,5 +1,6 @@
 """Fails each allocation and each write of a small run in turn. `failing.c` makes them fail."""
 
+import itertools
 import json
 import os
 import re
@@ -9,6 +10,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+from faults.leaks import check_nothing_is_left, with_leak_sanitizer
 from faults.shim import build_shim
 from support import Tailgate, read_records, wait_for
 from support.experiments import answer_by_skill, write_experiment, write_tasks
@@ -79,6 +81,8 @@ class Experiment(Bench):
     def prepare(self, tailgate, url):
         write_tasks(tailgate.cwd, 4)
         keys = {"grid": {"model": ["m"]}, "score": {"regex": r"a\d"}, "accept": None, "shards": 1}
+        # The command ends with its input, but what it has started does not.
+        keys["retrieve"] = {"command": "sleep 30 >/dev/null & while read -r _; do echo {}; done", "copies": 1}
         file = write_experiment(tailgate.cwd, url, **keys, validate={"requests": 2, "concurrency": [1]})
         self.words = ["experiment", file, "--out", "out", "--json"]
         self.whole = self.scores(tailgate("experiment", file, "--out", "whole", "--json", expect=0))
@@ -126,7 +130,8 @@ def try_in_copy(case, start, kind, env):
     folder = shutil.copytree(start.cwd, start.cwd.with_name("copy"))
     try:
         with closing(Tailgate(start.binary, folder)) as tailgate:
-            result = case.run(tailgate, env)
+            result = case.run(tailgate, env | {"TMPDIR": str(folder)})
+            check_nothing_is_left(folder, result)
             if result.code == 0:
                 case.check_success(tailgate, result)
             else:
@@ -150,18 +155,22 @@ def test_each_failure_is_survived_or_named(binary, sim, serve, tmp_path, case_ty
     env = {"LD_PRELOAD": build_shim(tmp_path), "FAIL_KIND": kind, "FAIL_NOTE": str(note)} | (
         {"FAIL_ONWARD": "1"} if onward else {}
     )
+    if kind == "write":
+        env = with_leak_sanitizer(env)
     assert try_in_copy(case, start, kind, env | {"FAIL_SITES": str(sites)}) == 0
-    numbers = [int(word) for word in sites.read_text().split()]
-    if EVERY_CALL or kind == "write":
-        numbers = range(1, max(numbers) + 1)
+    firsts = [int(word) for word in sites.read_text().split()]
 
-    faults, ended = [], 0
-    for number in numbers:
+    faults, tried, ended = [], 0, 0
+    for number in itertools.count(1) if EVERY_CALL or kind == "write" else firsts:
         try:
             ended += try_in_copy(case, start, kind, env | {"FAIL_AT": str(number)})
         except (AssertionError, KeyError, OSError, ValueError) as fault:
-            faults.append(f"=== {kind} {number}: {fault!r:.900}\n{note.read_text()}")
-    print(f"{len(numbers)} calls failed in turn, and {ended} of them ended the run")
+            faults.append(f"=== {kind} {number}: {type(fault).__name__}: {str(fault)[-3000:]}\n{note.read_text()}")
+        if note.read_text():
+            tried += 1
+        elif number > max(firsts):  # The run has made fewer calls than that.
+            break
+    print(f"{tried} calls failed in turn, and {ended} of them ended the run")
     if faults:
-        pytest.fail(f"{len(faults)} of {len(numbers)} failures were mishandled\n" + "\n".join(faults), pytrace=False)
+        pytest.fail(f"{len(faults)} of {tried} failures were mishandled\n" + "\n".join(faults), pytrace=False)
     assert ended, "no failure had any effect, so the library did not take hold"
