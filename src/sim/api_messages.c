@@ -36,7 +36,7 @@ static bool read_request(tg_sim_request *request, tg_sim_problem *problem) {
     request->caches_only_marked = true;
     if (fields->cache_control.len) prompt->marked_tokens = prompt->tokens;
     return tg_sim_read_count(fields->max_tokens, "max_tokens", 0, &request->max_tokens, problem) &&
-           tg_sim_choose_answer(request, tg_member(fields->output_config, "format"), problem);
+           tg_sim_choose_answer(request, tg_json_at(fields->output_config, "format"), problem);
 }
 
 static void put_error_object(tg_writer *writer, const tg_sim_problem *problem) {

@@ -22,7 +22,7 @@ static bool read_request(tg_sim_request *request, tg_sim_problem *problem) {
     bool valid = tg_json_array(&json);
     while (valid && tg_json_item(&json)) {
         tg_slice document = tg_json_skip(&json);
-        if (!tg_value_is_string(document)) document = tg_member(document, "text");
+        if (!tg_value_is_string(document)) document = tg_json_at(document, "text");
         valid = tg_value_is_string(document) && ++documents <= TG_SIM_MOST_INPUTS;
         tg_sim_prompt_add_content(&request->prompt, document);
     }

@@ -51,7 +51,7 @@ static bool read_request(tg_sim_request *request, tg_sim_problem *problem) {
         return tg_sim_reject(problem, "input", "input must be a string or an array of one or more items");
     return tg_sim_read_count(fields->max_output_tokens, "max_output_tokens", LEAST_MAX_TOKENS, &request->max_tokens,
                              problem) &&
-           tg_sim_choose_answer(request, tg_member(fields->text, "format"), problem);
+           tg_sim_choose_answer(request, tg_json_at(fields->text, "format"), problem);
 }
 
 static const item_kind *kind_at(const tg_sim_reply *reply, int64_t token) {

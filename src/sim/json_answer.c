@@ -15,9 +15,8 @@ typedef struct {
 } maker;
 
 static double number_of(tg_slice schema, const char *keyword, double absent) {
-    tg_json json = tg_json_over(tg_member(schema, keyword));
-    double number;
-    return tg_json_number(&json, &number) ? number : absent;
+    double number = tg_json_number_at(schema, keyword);
+    return isnan(number) ? absent : number;
 }
 
 static tg_slice first_item(tg_slice array) {
@@ -30,14 +29,14 @@ static tg_slice pick_branch(tg_slice branches) {
     tg_json json = tg_json_over(branches);
     for (bool is_array = tg_json_array(&json); is_array && tg_json_item(&json);) {
         tg_slice branch = tg_json_skip(&json);
-        if (tg_value_says(branch, "null") || tg_value_says(tg_member(branch, "type"), "null")) return branch;
+        if (tg_value_says(branch, "null") || tg_value_says(tg_json_at(branch, "type"), "null")) return branch;
     }
     return first_item(branches);
 }
 
 /* The schema that this one stands for; empty if it speaks for itself. */
 static tg_slice delegate_of(tg_slice schema, tg_slice root) {
-    tg_slice path = tg_value_text(tg_member(schema, "$ref")), step;
+    tg_slice path = tg_value_text(tg_json_at(schema, "$ref")), step;
     if (path.len) {
         tg_slice_cut(&path, '/', &step);
         while (path.len) {
@@ -46,8 +45,8 @@ static tg_slice delegate_of(tg_slice schema, tg_slice root) {
         }
         return root;
     }
-    tg_slice branches = tg_member(schema, "anyOf");
-    return pick_branch(branches.len ? branches : tg_member(schema, "oneOf"));
+    tg_slice branches = tg_json_at(schema, "anyOf");
+    return pick_branch(branches.len ? branches : tg_json_at(schema, "oneOf"));
 }
 
 /* The allowed number nearest to 0 among the whole ones, or else the middle of a range that holds none. */
@@ -64,7 +63,7 @@ static void put_string(maker *make, tg_slice schema) {
     tg_put_raw(&make->writer, NULL, TG_LIT("\""));
     int length = (int)fmin(fmax(number_of(schema, "minLength", 0), 0), MOST_BYTES);
     for (int i = 0; i < length; i++) tg_buf_add_char(&answer->text, 'x');
-    if (!answer->words_at && !tg_member(schema, "maxLength").len) answer->words_at = answer->text.len;
+    if (!answer->words_at && !tg_json_at(schema, "maxLength").len) answer->words_at = answer->text.len;
     tg_buf_add_char(&answer->text, '"');
 }
 
@@ -72,7 +71,7 @@ static void put_string(maker *make, tg_slice schema) {
 static bool put_value(maker *make, tg_slice schema, int depth);
 
 static bool put_array(maker *make, tg_slice schema, int depth) {
-    tg_slice items = tg_member(schema, "items");
+    tg_slice items = tg_json_at(schema, "items");
     int count = (int)fmin(fmax(number_of(schema, "minItems", 0), 0), MOST_VALUES);
     tg_put_array(&make->writer, NULL);
     for (int i = 0; i < count; i++)
@@ -82,8 +81,8 @@ static bool put_array(maker *make, tg_slice schema, int depth) {
 }
 
 static bool put_object(maker *make, tg_slice schema, int depth) {
-    tg_slice properties = tg_member(schema, "properties");
-    tg_json required = tg_json_over(tg_member(schema, "required"));
+    tg_slice properties = tg_json_at(schema, "properties");
+    tg_json required = tg_json_over(tg_json_at(schema, "required"));
     tg_buf name = {0};
     bool fits = true;
     tg_put_object(&make->writer, NULL);
@@ -101,8 +100,8 @@ static bool put_value(maker *make, tg_slice schema, int depth) {
     if (depth > MOST_DEPTH || ++make->values > MOST_VALUES || make->answer->text.len > MOST_BYTES) return false;
     tg_slice delegate = delegate_of(schema, make->root);
     if (delegate.len) return put_value(make, delegate, depth + 1);
-    tg_slice fixed = tg_json_find(schema, TG_LIT("const")), type = tg_member(schema, "type");
-    if (!fixed.len) fixed = first_item(tg_member(schema, "enum"));
+    tg_slice fixed = tg_json_find(schema, TG_LIT("const")), type = tg_json_at(schema, "type");
+    if (!fixed.len) fixed = first_item(tg_json_at(schema, "enum"));
     if (tg_value_is_array(type)) type = pick_branch(type);
 
     if (fixed.len)

@@ -12,13 +12,6 @@ bool tg_members_pick(tg_json *json, const tg_wanted *wanted) {
     return true;
 }
 
-tg_slice tg_member(tg_slice object, const char *name) {
-    tg_json json = tg_json_over(object);
-    tg_slice value;
-    tg_members_pick(&json, (const tg_wanted[]){{name, &value}, {0}});
-    return value;
-}
-
 static bool is_text(tg_slice value) {
     if (tg_value_is_string(value)) return true;
     tg_json json = tg_json_over(value);

@@ -2,7 +2,7 @@
  * absent or null. */
 #pragma once
 
-#include "format/json_scan.h"
+#include "format/json_members.h"
 
 typedef struct {
     const char *name; /* NULL ends a list */
@@ -11,11 +11,9 @@ typedef struct {
 
 /* Consumes one value in one pass. False if it is not an object. */
 bool tg_members_pick(tg_json *json, const tg_wanted *wanted);
-tg_slice tg_member(tg_slice object, const char *name);
 
 static inline bool tg_value_is_string(tg_slice value) { return tg_slice_starts(value, TG_LIT("\"")); }
 static inline bool tg_value_is_array(tg_slice value) { return tg_slice_starts(value, TG_LIT("[")); }
-static inline bool tg_value_is_true(tg_slice value) { return tg_slice_eq(value, TG_LIT("true")); }
 /* What stands between a string's quotes; empty for any other value. */
 static inline tg_slice tg_value_text(tg_slice value) {
     return tg_value_is_string(value) ? (tg_slice){value.ptr + 1, value.len - 2} : TG_LIT("");

@@ -35,7 +35,7 @@ void tg_sim_openai_end_without_output(tg_writer *writer, const tg_sim_reply *rep
 
 bool tg_sim_openai_read_stream_options(tg_sim_request *request, tg_sim_problem *problem) {
     tg_slice options = request->fields.stream_options;
-    request->streams_usage = tg_value_is_true(tg_member(options, "include_usage"));
+    request->streams_usage = tg_json_true_at(options, "include_usage");
     return request->stream || !options.len ||
            tg_sim_reject(problem, "stream_options", "stream_options is allowed only when stream is true");
 }

@@ -73,7 +73,7 @@ bool tg_sim_request_init(tg_sim_request *request, tg_slice body, tg_slice deploy
     const tg_sim_fields *fields = &request->fields;
     if (!read_fields(&request->fields, body, problem) || !read_model(request, deployment, default_model, problem))
         return false;
-    request->stream = tg_value_is_true(fields->stream);
+    request->stream = tg_slice_eq(fields->stream, TG_LIT("true"));
     if (fields->stream.len && !request->stream && !tg_slice_eq(fields->stream, TG_LIT("false")))
         return tg_sim_reject(problem, "stream", "stream must be true or false");
     int64_t choices = 1;
@@ -104,15 +104,15 @@ bool tg_sim_read_messages(tg_sim_request *request, tg_slice messages, tg_sim_pro
 
 /* Chat Completions keeps a tool's or a format's members one level further down than the other APIs. */
 static tg_slice inner_member(tg_slice object, const char *wrapper, const char *name) {
-    tg_slice inner = tg_member(object, wrapper);
-    return tg_member(inner.len ? inner : object, name);
+    tg_slice inner = tg_json_at(object, wrapper);
+    return tg_json_at(inner.len ? inner : object, name);
 }
 
 static tg_slice name_of_tool(tg_slice tool) { return tg_value_text(inner_member(tool, "function", "name")); }
 
 static tg_slice schema_of_tool(tg_slice tool) {
     tg_slice parameters = inner_member(tool, "function", "parameters");
-    return parameters.len ? parameters : tg_member(tool, "input_schema");
+    return parameters.len ? parameters : tg_json_at(tool, "input_schema");
 }
 
 /* The tool of that name or, with no name, the first that has one. Empty if there is none. */
@@ -134,7 +134,7 @@ static bool answer_in_json(tg_sim_request *request, tg_answer_kind kind, tg_slic
 bool tg_sim_choose_answer(tg_sim_request *request, tg_slice format, tg_sim_problem *problem) {
     tg_slice tools = request->fields.tools, choice = request->fields.tool_choice;
     if (tools.len && !tg_value_is_array(tools)) return tg_sim_reject(problem, "tools", "tools must be an array");
-    tg_slice mode = tg_value_is_string(choice) ? choice : tg_member(choice, "type");
+    tg_slice mode = tg_value_is_string(choice) ? choice : tg_json_at(choice, "type");
     tg_slice name = name_of_tool(choice);
     /* After a tool's result comes text, so that an agent's loop ends. */
     bool calls = tg_value_says(mode, "required") || tg_value_says(mode, "any") ||
@@ -148,7 +148,7 @@ bool tg_sim_choose_answer(tg_sim_request *request, tg_slice format, tg_sim_probl
         return true;
     }
     if (tool.len) return answer_in_json(request, TG_ANSWER_TOOL_CALL, schema_of_tool(tool), problem);
-    if (!tg_slice_starts(tg_value_text(tg_member(format, "type")), TG_LIT("json"))) return true;
+    if (!tg_slice_starts(tg_value_text(tg_json_at(format, "type")), TG_LIT("json"))) return true;
     return answer_in_json(request, TG_ANSWER_JSON, inner_member(format, "json_schema", "schema"), problem);
 }
 

@@ -14,7 +14,6 @@ struct tg_sim {
     tg_http_server *server;
     uv_async_t stop_signal;
     pthread_t thread;
-    uint16_t port;
     char url[80];
 };
 
@@ -54,7 +53,6 @@ tg_sim *tg_sim_start(const tg_sim_config *config, tg_error *err) {
         tg_http_server_open(&sim->loop, config->host, (uint16_t)config->port, &tg_sim_routes, &sim->service, err);
     if (sim->server) {
         const tg_listener *listener = tg_http_server_listener(sim->server);
-        sim->port = tg_listener_port(listener);
         snprintf(sim->url, sizeof sim->url, "http://%s/v1", tg_listener_authority(listener));
         if (start_thread(sim, err)) return sim;
     }
@@ -69,5 +67,4 @@ void tg_sim_stop(tg_sim *sim) {
     release(sim);
 }
 
-uint16_t tg_sim_port(const tg_sim *sim) { return sim->port; }
 const char *tg_sim_url(const tg_sim *sim) { return sim->url; }

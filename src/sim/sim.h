@@ -11,6 +11,5 @@ tg_sim *tg_sim_start(const tg_sim_config *config, tg_error *err);
 /* Closes every connection, waits for the thread and frees it. */
 void tg_sim_stop(tg_sim *sim);
 
-uint16_t tg_sim_port(const tg_sim *sim);
 /* The base URL, as in http://127.0.0.1:8000/v1. */
 const char *tg_sim_url(const tg_sim *sim);

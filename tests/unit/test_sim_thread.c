@@ -8,12 +8,20 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "net/address.h"
+#include "net/url.h"
 #include "sim/sim.h"
+
+static uint16_t port_of(const tg_sim *sim) {
+    tg_url url;
+    tg_error err;
+    assert_true(tg_url_parse(tg_slice_of(tg_sim_url(sim)), &url, &err));
+    return url.port;
+}
 
 static int connect_to(const tg_sim *sim) {
     tg_addresses addresses;
     tg_error err;
-    assert_true(tg_resolve("127.0.0.1", tg_sim_port(sim), &addresses, &err));
+    assert_true(tg_resolve("127.0.0.1", port_of(sim), &addresses, &err));
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 30}, sizeof(struct timeval));
     assert_int_equal(connect(fd, &addresses.items[0].any, tg_address_size(addresses.items)), 0);
@@ -28,7 +36,7 @@ TEST(it_serves_from_its_own_thread_and_stops_with_a_stream_open) {
     tg_sim *sim = tg_sim_start(&config, &err);
     assert_non_null(sim);
     char text[4096];
-    snprintf(text, sizeof text, "http://127.0.0.1:%u/v1", tg_sim_port(sim));
+    snprintf(text, sizeof text, "http://127.0.0.1:%u/v1", port_of(sim));
     assert_string_equal(tg_sim_url(sim), text);
 
     int fd = connect_to(sim);
@@ -48,7 +56,7 @@ TEST(a_port_in_use_is_an_error) {
     config.port = 0;
     tg_error err;
     tg_sim *first = tg_sim_start(&config, &err);
-    config.port = tg_sim_port(first);
+    config.port = port_of(first);
     assert_null(tg_sim_start(&config, &err));
     assert_contains(err.message, "address already in use");
     tg_sim_stop(first);
