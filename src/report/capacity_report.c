@@ -3,9 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/ratio.h"
 #include "base/secret.h"
 #include "base/units.h"
 #include "format/json_write.h"
+#include "report/shown.h"
 #include "report/terminal.h"
 
 enum { RULE_COLUMNS = 14 };
@@ -20,18 +22,14 @@ void tg_capacity_report_warn(tg_capacity_report *report, const char *code, const
     tg_warnings *warnings = &report->warnings;
     for (size_t i = 0; i < warnings->count; i++)
         if (strcmp(warnings->items[i].code, code) == 0) return;
-    warnings->items = tg_grow(warnings->items, &warnings->capacity, warnings->count + 1, sizeof *warnings->items);
-    warnings->items[warnings->count++] = (tg_warning){code, tg_strdup(message)};
+    tg_warnings_add(warnings, code, "%s", message);
 }
 
 static const char *load_kind(const tg_capacity_report *report) { return report->is_rate ? "rate" : "concurrency"; }
-static double per_second(const tg_tally *tally, int64_t count) {
-    return count < 0 ? NAN : (double)count / tg_tally_seconds(tally);
-}
 
 static double failure_rate(const tg_tally *tally) {
-    int64_t failed = tg_tally_failed(tally), ended = failed + tally->outcomes[TG_OK];
-    return ended ? (double)failed / (double)ended : NAN;
+    int64_t failed = tg_tally_failed(tally);
+    return tg_ratio((double)failed, failed + tally->outcomes[TG_OK]);
 }
 
 static void put_figures(tg_writer *writer, const tg_tally *tally) {
@@ -44,9 +42,9 @@ static void put_figures(tg_writer *writer, const tg_tally *tally) {
     tg_put_object_end(writer);
     tg_put_number(writer, "failure_rate", failure_rate(tally));
     tg_put_object(writer, "throughput");
-    tg_put_number(writer, "requests_per_s", per_second(tally, tally->outcomes[TG_OK]));
-    tg_put_number(writer, "output_tokens_per_s", per_second(tally, tally->tokens.output));
-    tg_put_number(writer, "goodput_per_s", per_second(tally, tally->good));
+    tg_put_number(writer, "requests_per_s", tg_per_second(tally, tally->outcomes[TG_OK]));
+    tg_put_number(writer, "output_tokens_per_s", tg_per_second(tally, tally->tokens.output));
+    tg_put_number(writer, "goodput_per_s", tg_per_second(tally, tally->good));
     tg_put_object_end(writer);
     tg_put_object(writer, "metrics");
     for (size_t i = 0; i < TG_COUNT(shown); i++) {
@@ -87,6 +85,10 @@ static void write_step(const tg_capacity_row *row, const tg_summary *summary, tg
     tg_put_object_end(&writer);
 }
 
+static int columns_of(const tg_gate *gate) {
+    return (int)tg_max(10, tg_min((int64_t)gate->rule.subject_length, RULE_COLUMNS));
+}
+
 static void add_heading(const tg_capacity_report *report, const tg_tally *tally, const tg_style *style, tg_buf *out) {
     tg_buf title = {0};
     tg_buf_printf(&title, "%s%s", report->title, report->simulated ? " (simulated)" : "");
@@ -96,25 +98,21 @@ static void add_heading(const tg_capacity_report *report, const tg_tally *tally,
     for (const tg_gate *gate = tally->gates; gate < tally->gates + tally->gate_count; gate++) {
         char subject[RULE_COLUMNS + 1];
         tg_safe_copy(tg_slice_trim((tg_slice){gate->rule.text, gate->rule.subject_length}), subject, sizeof subject);
-        tg_buf_printf(out, " %*s", (int)tg_max(10, tg_min((int64_t)gate->rule.subject_length, RULE_COLUMNS)), subject);
+        tg_buf_printf(out, " %*s", columns_of(gate), subject);
     }
     tg_buf_printf(out, "  verdict%s\n", style->plain);
 }
 
 static void add_line(const tg_capacity_row *row, const tg_tally *tally, const tg_style *style, tg_buf *out) {
     tg_buf_printf(out, "%11.7g %8s %8s %6s", row->load, tg_show_count(tally->total).text,
-                  tg_show_number(per_second(tally, tally->good)).text, tg_show_percent(failure_rate(tally)).text);
+                  tg_show_per_second(tally, tally->good).text, tg_show_percent(failure_rate(tally)).text);
     for (const tg_gate *gate = tally->gates; gate < tally->gates + tally->gate_count; gate++) {
         double value = tg_tally_rule_value(tally, gate);
-        tg_shown shown = gate->rule.rate               ? tg_show_percent(value)
-                         : gate->rule.metric->is_speed ? tg_show_number(value)
-                                                       : tg_show_ms(value);
-        tg_buf_printf(out, " %*s", (int)tg_max(10, tg_min((int64_t)gate->rule.subject_length, RULE_COLUMNS)),
-                      shown.text);
+        tg_shown shown = gate->rule.rate ? tg_show_percent(value) : tg_show_metric(value, gate->rule.metric->is_speed);
+        tg_buf_printf(out, " %*s", columns_of(gate), shown.text);
     }
-    const char *const colours[] = {
-        [TG_PASS] = style->good, [TG_INCONCLUSIVE] = style->doubtful, [TG_FAIL] = style->bad};
-    tg_buf_printf(out, "  %s%s%s", colours[row->verdict], tg_verdict_names[row->verdict], style->plain);
+    tg_buf_printf(out, "  %s%s%s", tg_verdict_colour(row->verdict, style), tg_verdict_names[row->verdict],
+                  style->plain);
     if (row->explanation) tg_buf_printf(out, ": %s", row->explanation);
     tg_buf_add_char(out, '\n');
 }

@@ -56,7 +56,7 @@ tg_shown_difference tg_show_difference(const tg_difference *row) {
                                  show_interval(row)};
 }
 
-static tg_shown show_gate(const tg_comparison *comparison) {
+tg_shown tg_show_regression_gate(const tg_comparison *comparison) {
     tg_shown shown;
     snprintf(shown.text, sizeof shown.text, "max-regression %g%%", 100 * comparison->max_regression);
     return shown;
@@ -140,7 +140,7 @@ static void write_text(const tg_comparison *comparison, const tg_style *style, t
     tg_buf why = {0};
     tg_comparison_explain_gate(comparison, &why);
     tg_buf_add_char(out, '\n');
-    tg_write_verdict(comparison->gate, show_gate(comparison).text, tg_buf_slice(&why), style, out);
+    tg_write_verdict(comparison->gate, tg_show_regression_gate(comparison).text, tg_buf_slice(&why), style, out);
     tg_buf_deinit(&why);
 }
 
@@ -187,7 +187,7 @@ static void put_gates(tg_writer *writer, const tg_comparison *comparison) {
     tg_put_array(writer, "gates");
     if (has_gate(comparison)) {
         tg_comparison_explain_gate(comparison, &why);
-        put_gate(writer, show_gate(comparison).text, comparison->gate, &why);
+        put_gate(writer, tg_show_regression_gate(comparison).text, comparison->gate, &why);
     }
     for (size_t i = 0; i < b->judgement_count; i++) {
         tg_summary_explain(b, i, &why);
@@ -236,7 +236,8 @@ static void write_markdown(const tg_comparison *comparison, tg_buf *out) {
     }
     if (is_simulated(comparison)) tg_buf_add_str(out, "\n" TG_MARKDOWN_SIMULATED);
     if (has_gate(comparison)) {
-        tg_buf_printf(out, "\n**%s: %s.** ", show_gate(comparison).text, tg_verdict_names[comparison->gate]);
+        tg_buf_printf(out, "\n**%s: %s.** ", tg_show_regression_gate(comparison).text,
+                      tg_verdict_names[comparison->gate]);
         tg_comparison_explain_gate(comparison, out);
         tg_buf_add_char(out, '\n');
     }
@@ -261,7 +262,7 @@ static void write_junit(const tg_comparison *comparison, tg_buf *out) {
     tg_buf text = {0};
     if (has_gate(comparison)) {
         tg_comparison_explain_gate(comparison, &text);
-        tg_junit_add_case(&suite, show_gate(comparison).text, tg_case_result_of(b, comparison->gate),
+        tg_junit_add_case(&suite, tg_show_regression_gate(comparison).text, tg_case_result_of(b, comparison->gate),
                           tg_buf_slice(&text));
     }
     tg_export_junit_gates(b, &suite);

@@ -15,5 +15,7 @@ typedef struct {
     tg_shown subject, a, b, change, interval;
 } tg_shown_difference;
 tg_shown_difference tg_show_difference(const tg_difference *row);
+/* As in "max-regression 10%". */
+tg_shown tg_show_regression_gate(const tg_comparison *comparison);
 void tg_comparison_explain_gate(const tg_comparison *comparison, tg_buf *out);
 void tg_comparison_footnote(const tg_comparison *comparison, tg_buf *out);

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "report/findings.h"
 #include "report/html.h"
+#include "report/shown.h"
 #include "report/tables.h"
 #include "report/terminal.h"
 
@@ -74,7 +75,7 @@ static void add_csv_row(const csv_subject *subject, tg_slice metric, const tg_hi
         tg_csv_add_number(out, tg_histogram_percentile(values, tg_percentiles[i].rank));
     tg_csv_add_number(out, tg_histogram_percentile(values, TG_WHOLE));
     for (size_t i = 0; i < TG_OUTCOME_COUNT; i++) tg_csv_add_number(out, (double)tally->outcomes[i]);
-    tg_csv_add_number(out, (double)tally->outcomes[TG_OK] / tg_tally_seconds(tally));
+    tg_csv_add_number(out, tg_per_second(tally, tally->outcomes[TG_OK]));
     tg_csv_add_text(out, subject->simulated ? TG_LIT("true") : TG_LIT("false"));
     tg_csv_end_row(out);
 }
@@ -111,8 +112,8 @@ static void write_csv(const tg_report_view *view, tg_buf *out) {
 static void add_percentile_cell(const tg_histogram *values, int64_t percent, bool is_speed, tg_buf *out) {
     int64_t rank = TG_WHOLE / 100 * percent;
     double value = tg_histogram_percentile(values, rank);
-    bool is_thin = values->count && rank < TG_WHOLE && !tg_enough_samples(values->count, rank);
-    tg_buf_printf(out, "| %s%s ", is_speed ? tg_show_number(value).text : tg_show_ms(value).text, is_thin ? "†" : "");
+    bool is_thin = tg_percentile_is_thin(values, rank);
+    tg_buf_printf(out, "| %s%s ", tg_show_metric(value, is_speed).text, is_thin ? "†" : "");
 }
 
 static void add_distribution_row(const char *name, const tg_histogram *values, bool is_speed, tg_buf *out) {
@@ -121,19 +122,17 @@ static void add_distribution_row(const char *name, const tg_histogram *values, b
     double mean = tg_histogram_mean(values);
     tg_markdown_add_cell(out, name);
     tg_markdown_add_cell(out, tg_show_count(values->count).text);
-    tg_markdown_add_cell(out, is_speed ? tg_show_number(mean).text : tg_show_ms(mean).text);
+    tg_markdown_add_cell(out, tg_show_metric(mean, is_speed).text);
     for (size_t i = 0; i < TG_COUNT(percents); i++) add_percentile_cell(values, percents[i], is_speed, out);
     tg_markdown_end_row(out);
 }
 
 static void add_markdown_figures(const tg_tally *tally, tg_buf *out) {
-    double seconds = tg_tally_seconds(tally);
     tg_markdown_begin_table(out, "requests|ok|timeout|error|cancelled|ok/s|output tokens/s", 0);
     tg_markdown_add_cell(out, tg_show_count(tally->total).text);
     for (size_t i = 0; i < TG_OUTCOME_COUNT; i++) tg_markdown_add_cell(out, tg_show_count(tally->outcomes[i]).text);
-    tg_markdown_add_cell(out, tg_show_number((double)tally->outcomes[TG_OK] / seconds).text);
-    tg_markdown_add_cell(out,
-                         tg_show_number(tally->tokens.output < 0 ? NAN : (double)tally->tokens.output / seconds).text);
+    tg_markdown_add_cell(out, tg_show_per_second(tally, tally->outcomes[TG_OK]).text);
+    tg_markdown_add_cell(out, tg_show_per_second(tally, tally->tokens.output).text);
     tg_markdown_end_row(out);
     if (!tally->outcomes[TG_OK]) return;
     tg_markdown_begin_table(out, "metric|n|mean|p50|p90|p95|p99|max", 1);
@@ -156,7 +155,7 @@ static void add_markdown_slices(const tg_slicing *slicing, tg_buf *out) {
                       tg_show_count(tg_tally_failed(tally)).text);
         for (int k = 0; k < 4; k++)
             add_percentile_cell(&tally->metrics[k < 2 ? TG_TTFT : TG_E2E], k % 2 ? 99 : 50, false, out);
-        tg_markdown_add_cell(out, tg_show_number((double)tally->outcomes[TG_OK] / tg_tally_seconds(tally)).text);
+        tg_markdown_add_cell(out, tg_show_per_second(tally, tally->outcomes[TG_OK]).text);
         tg_markdown_end_row(out);
     }
 }

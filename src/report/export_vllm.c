@@ -5,6 +5,7 @@
 
 #include "format/json_scan.h"
 #include "report/export.h"
+#include "report/shown.h"
 
 static void put_date(tg_writer *writer, int64_t unix_us) {
     time_t seconds = unix_us / 1000000;
@@ -46,22 +47,19 @@ static void put_setup(tg_writer *writer, const tg_summary *summary) {
     put_load(writer, config);
 }
 
-static double known(int64_t count) { return count < 0 ? NAN : (double)count; }
-
 static void put_totals(tg_writer *writer, const tg_tally *tally) {
-    double seconds = tg_tally_seconds(tally);
     bool has_latency_rule = false;
     for (size_t i = 0; i < tally->gate_count; i++) has_latency_rule |= !tally->gates[i].rule.rate;
-    tg_put_number(writer, "duration", seconds);
+    tg_put_number(writer, "duration", tg_tally_seconds(tally));
     tg_put_int(writer, "completed", tally->outcomes[TG_OK]);
     tg_put_int(writer, "failed", tally->total - tally->outcomes[TG_OK]);
     tg_put_count(writer, "total_input_tokens", tally->tokens.input);
     tg_put_count(writer, "total_output_tokens", tally->tokens.output);
-    tg_put_number(writer, "request_throughput", (double)tally->outcomes[TG_OK] / seconds);
-    tg_put_number(writer, "request_goodput", has_latency_rule ? (double)tally->good / seconds : NAN);
-    tg_put_number(writer, "output_throughput", known(tally->tokens.output) / seconds);
+    tg_put_number(writer, "request_throughput", tg_per_second(tally, tally->outcomes[TG_OK]));
+    tg_put_number(writer, "request_goodput", has_latency_rule ? tg_per_second(tally, tally->good) : NAN);
+    tg_put_number(writer, "output_throughput", tg_per_second(tally, tally->tokens.output));
     tg_put_number(writer, "total_token_throughput",
-                  (known(tally->tokens.input) + known(tally->tokens.output)) / seconds);
+                  tg_per_second(tally, tally->tokens.input) + tg_per_second(tally, tally->tokens.output));
 }
 
 static void put_statistic(tg_writer *writer, const char *statistic, const char *metric, double ms) {

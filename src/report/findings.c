@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "diagnose/diagnosis.h"
+#include "report/shown.h"
 #include "report/terminal.h"
 
 enum { INDENT = 6, LABEL_COLUMNS = 10 };
@@ -17,9 +18,7 @@ static void write_evidence(const tg_finding *finding, const tg_style *style, tg_
     tg_buf text = {0};
     for (const tg_figure *figure = finding->evidence; figure < finding->evidence + finding->evidence_count; figure++) {
         if (isnan(figure->value)) continue;
-        bool is_whole = figure->value == round(figure->value) && fabs(figure->value) < 1e15;
-        tg_buf_printf(&text, "%s%s=%s", text.len ? " " : "", figure->key,
-                      is_whole ? tg_show_count(llround(figure->value)).text : tg_show_number(figure->value).text);
+        tg_buf_printf(&text, "%s%s=%s", text.len ? " " : "", figure->key, tg_show_figure(figure->value).text);
     }
     if (text.len) write_labelled("Evidence", tg_buf_slice(&text), style, out);
     tg_buf_deinit(&text);
@@ -27,9 +26,7 @@ static void write_evidence(const tg_finding *finding, const tg_style *style, tg_
 
 /* `whole` names what its share is of. */
 static void write_finding(const tg_finding *finding, const char *whole, const tg_style *style, tg_buf *out) {
-    static const char *const bases[] = {
-        [TG_OBSERVED] = "observed", [TG_SERVER_REPORTED] = "reported by the server", [TG_INFERRED] = "inferred"};
-    tg_buf_printf(out, "\n%sCAUSE %s%s (%s", style->bold, finding->cause, style->plain, bases[finding->basis]);
+    tg_buf_printf(out, "\n%sCAUSE %s%s (%s", style->bold, finding->cause, style->plain, tg_basis_words(finding));
     if (finding->share > 0) tg_buf_printf(out, "; %.0f%% of %s", 100 * finding->share, whole);
     tg_buf_printf(out, ")\n%*s", INDENT, "");
     tg_add_folded(tg_slice_of(finding->statement), INDENT, out);

@@ -84,7 +84,7 @@ static bool is_last_at_its_load(const page *self, size_t index) {
 }
 
 static tg_phrase show_load(const page *self, double load) {
-    return tg_words(self->is_rate ? "%.6g requests a second" : "%.9g at once", load);
+    return tg_words(self->is_rate ? "%.7g requests a second" : "%.7g at once", load);
 }
 
 static void begin_page(page *self) {
@@ -140,10 +140,10 @@ static void begin_plot(const page *self, tg_plot *plot, const char *name, const 
                   (tg_plot_axis){.unit = unit});
 }
 
-static void end_plot(const page *self, tg_plot *plot, const char *caption) {
+static void end_plot(const page *self, tg_plot *plot) {
     double load = number(self->json, "capacity.load");
     if (!isnan(load)) tg_plot_divider(plot, tg_words("Highest pass: %.9g", load).text, load);
-    tg_plot_end(plot, caption);
+    tg_plot_end(plot, NULL);
 }
 
 static tg_slice gate_of(const page *self, size_t index, size_t gate) {
@@ -181,7 +181,7 @@ static void add_gate_plot(page *self, size_t gate) {
     for (int verdict = TG_PASS; verdict <= TG_FAIL; verdict++)
         add_verdict_marks(self, &plot, gate, (tg_verdict)verdict);
     tg_plot_bound(&plot, "Budget", NAN, number(first, "bound"));
-    end_plot(self, &plot, NULL);
+    end_plot(self, &plot);
 }
 
 /* Two figures of each step against its load. Nothing if no step has the first. */
@@ -198,7 +198,7 @@ static void add_pair_plot(const page *self, const char *name, const char *title,
             if (is_last_at_its_load(self, i))
                 tg_plot_point(&plot, self->steps[i].load, number(self->steps[i].json, paths[series]), NULL);
     }
-    end_plot(self, &plot, NULL);
+    end_plot(self, &plot);
 }
 
 static void add_plots(page *self) {

@@ -38,7 +38,8 @@ static void add_dollar_quoted(tg_slice word, tg_buf *out) {
     tg_buf_add_char(out, '\'');
 }
 
-void tg_shell_quote(tg_slice word, tg_buf *out) {
+/* Appends one word as a shell reads it back. */
+static void add_quoted(tg_slice word, tg_buf *out) {
     if (is_bare(word)) {
         tg_buf_add(out, word);
     } else if (!survives_a_page(word)) {
@@ -64,7 +65,7 @@ static void add_word(command_line *line, tg_slice word) {
         line->column = 1;
     }
     tg_buf quoted = {0};
-    tg_shell_quote(word, &quoted);
+    add_quoted(word, &quoted);
     tg_html(line->out, "%s%.*s", line->column ? " " : "", TG_SLICE_ARG(tg_buf_slice(&quoted)));
     line->column += quoted.len + 1;
     tg_buf_deinit(&quoted);

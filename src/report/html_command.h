@@ -3,8 +3,6 @@
 
 #include "run/manifest.h"
 
-/* Appends one word as a shell reads it back. */
-void tg_shell_quote(tg_slice word, tg_buf *out);
 /* Of a JSON array of words. It leaves out --out, since that folder is taken, and --config, whose flags follow it.
  * `seed` is JSON, and may be empty. */
 void tg_html_command(tg_slice words, tg_slice seed, tg_buf *out);

@@ -40,8 +40,7 @@ static void add_gates(const tg_comparison *comparison, tg_buf *out) {
     if (!isnan(comparison->max_regression)) {
         tg_buf why = {0};
         tg_comparison_explain_gate(comparison, &why);
-        tg_page_gate(out, comparison->gate, tg_words("max-regression %g%%", 100 * comparison->max_regression).text,
-                     tg_buf_str(&why));
+        tg_page_gate(out, comparison->gate, tg_show_regression_gate(comparison).text, tg_buf_str(&why));
         tg_buf_deinit(&why);
     }
     tg_page_gates(out, b, "For B: ");

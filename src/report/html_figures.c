@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "report/shown.h"
 
 static const tg_metric_id wait_metrics[TG_WAIT_COUNT] = {[TG_FIRST_TOKEN] = TG_TTFT, [TG_WHOLE_REPLY] = TG_E2E};
 static const tg_plot_axis ms_axis = {.unit = "ms"};
@@ -232,9 +233,10 @@ void tg_html_time_section(const tg_analysis *analysis, tg_buf *out) {
     const tg_intervals *intervals = &analysis->charts.intervals;
     if (!intervals->count || analysis->tally.total < 2) return;
     tg_page_section(out, "time", "Over time");
-    tg_html(out, "<p class=note>Requests by when they started, in steps of %.3g %s.</p>\n",
-            (double)intervals->width_us / (intervals->width_us < 1000000 ? 1e3 : 1e6),
-            intervals->width_us < 1000000 ? "ms" : "s");
+    double width_ms = (double)intervals->width_us / 1e3;
+    tg_phrase width =
+        width_ms < 1000 ? tg_words("%.3g ms", width_ms) : tg_words("%s s", tg_show_figure(width_ms / 1e3).text);
+    tg_html(out, "<p class=note>Requests by when they started, in steps of %s.</p>\n", width.text);
     tg_wait first = tg_wait_in_question(&analysis->summary);
     add_wait_over_time(analysis, first, out);
     add_wait_over_time(analysis, first == TG_FIRST_TOKEN ? TG_WHOLE_REPLY : TG_FIRST_TOKEN, out);

@@ -1,13 +1,13 @@
 #include "report/html_page.h"
 
 #include <assert.h>
-#include <math.h>
 #include <openssl/evp.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "format/json_scan.h"
 #include "report/html_files.h"
+#include "report/shown.h"
 
 static void add_escaped(tg_buf *out, tg_slice text) {
     tg_buf printable = {0};
@@ -162,8 +162,7 @@ void tg_page_badge(tg_buf *out, tg_tone tone, const char *word) {
 }
 
 void tg_page_verdict(tg_buf *out, tg_verdict verdict) {
-    static const char *const words[] = {[TG_PASS] = "PASS", [TG_INCONCLUSIVE] = "INCONCLUSIVE", [TG_FAIL] = "FAIL"};
-    tg_page_badge(out, tg_tone_of(verdict), words[verdict]);
+    tg_page_badge(out, tg_tone_of(verdict), tg_verdict_word(verdict));
 }
 
 void tg_page_gate(tg_buf *out, tg_verdict verdict, const char *rule, const char *explanation) {
@@ -213,146 +212,3 @@ tg_shown tg_show_rank(int64_t rank) {
     if (rank < TG_WHOLE) snprintf(shown.text, sizeof shown.text, "p%.9g", 100 * (double)rank / (double)TG_WHOLE);
     return shown;
 }
-
-static void put_axis(tg_writer *json, const char *key, tg_plot_axis axis) {
-    tg_put_object(json, key);
-    tg_put_text(json, "title", axis.title);
-    tg_put_text(json, "unit", axis.unit);
-    if (axis.max > 0) tg_put_number(json, "max", axis.max);
-    tg_put_object_end(json);
-}
-
-void tg_plot_begin(tg_plot *plot, tg_buf *out, const char *name, const char *title, tg_plot_axis x, tg_plot_axis y) {
-    tg_html(
-        out,
-        "<figure data-plot='%s'><h3>%s</h3><div class=plot><canvas role=img aria-label='Chart: %s'></canvas></div>\n"
-        "<script type=application/json>",
-        name, title, title);
-    *plot = (tg_plot){.json = {.out = out}, .start = out->len};
-    tg_put_object(&plot->json, NULL);
-    put_axis(&plot->json, "x", x);
-    put_axis(&plot->json, "y", y);
-    tg_put_array(&plot->json, "layers");
-}
-
-static void end_series(tg_plot *plot) {
-    if (!plot->in_series) return;
-    tg_put_array_end(&plot->json);
-    tg_put_object_end(&plot->json);
-    plot->in_series = false;
-}
-
-static void begin_layer(tg_plot *plot, const char *label, const char *shape) {
-    end_series(plot);
-    tg_put_object(&plot->json, NULL);
-    tg_buf printable = {0};
-    tg_text_add_printable(&printable, tg_slice_of(label));
-    tg_put_slice(&plot->json, "label", tg_buf_slice(&printable));
-    tg_buf_deinit(&printable);
-    tg_put_text(&plot->json, "shape", shape);
-}
-
-void tg_plot_series(tg_plot *plot, const char *label, const char *shape, const char *look) {
-    begin_layer(plot, label, shape);
-    tg_put_text(&plot->json, "look", look);
-    tg_put_array(&plot->json, "points");
-    plot->in_series = true;
-}
-
-void tg_plot_point(tg_plot *plot, double x, double y, const char *remark) {
-    tg_put_array(&plot->json, NULL);
-    tg_put_number(&plot->json, NULL, x);
-    tg_put_number(&plot->json, NULL, y);
-    if (remark) tg_put_text(&plot->json, NULL, remark);
-    tg_put_array_end(&plot->json);
-}
-
-void tg_plot_bubble(tg_plot *plot, const tg_bubble *bubble) {
-    tg_put_array(&plot->json, NULL);
-    tg_put_number(&plot->json, NULL, bubble->x);
-    tg_put_number(&plot->json, NULL, bubble->y);
-    tg_put_text(&plot->json, NULL, bubble->remark);
-    tg_put_object(&plot->json, NULL);
-    tg_put_number(&plot->json, "low", bubble->low);
-    tg_put_number(&plot->json, "high", bubble->high);
-    tg_put_number(&plot->json, "size", bubble->size);
-    tg_put_text(&plot->json, "label", bubble->label);
-    tg_put_object_end(&plot->json);
-    tg_put_array_end(&plot->json);
-}
-
-static void add_guide(tg_plot *plot, const char *label, const char *shape, double x, double y) {
-    begin_layer(plot, label, shape);
-    tg_put_number(&plot->json, "x", x);
-    tg_put_number(&plot->json, "y", y);
-    tg_put_object_end(&plot->json);
-}
-
-void tg_plot_bound(tg_plot *plot, const char *label, double x, double y) { add_guide(plot, label, "bound", x, y); }
-void tg_plot_zone(tg_plot *plot, const char *label, double x) { add_guide(plot, label, "zone", x, NAN); }
-void tg_plot_divider(tg_plot *plot, const char *label, double x) { add_guide(plot, label, "divider", x, NAN); }
-
-/* Inside a script element only a "<" can begin markup, and in JSON it can stand only in a string. */
-static void escape_script(tg_buf *out, size_t start) {
-    tg_buf json = {0};
-    tg_buf_add(&json, tg_slice_after(tg_buf_slice(out), start));
-    out->len = start;
-    tg_slice rest = tg_buf_slice(&json), head;
-    for (bool more = true; more;) {
-        more = tg_slice_cut(&rest, '<', &head);
-        tg_buf_add(out, head);
-        if (more) tg_buf_add_str(out, "\\u003c");
-    }
-    tg_buf_deinit(&json);
-}
-
-void tg_plot_end(tg_plot *plot, const char *caption) {
-    tg_buf *out = plot->json.out;
-    end_series(plot);
-    tg_put_array_end(&plot->json);
-    tg_put_object_end(&plot->json);
-    escape_script(out, plot->start);
-    tg_html(out, "</script>\n");
-    if (caption) tg_html(out, "<figcaption>%s</figcaption>", caption);
-    tg_html(out, "</figure>\n");
-}
-
-/* 1, 2 or 5 times a power of ten, so that there are two to five steps. */
-static double tick_step_ms(double span_ms) {
-    double power = pow(10, floor(log10(span_ms / 2))), ratio = span_ms / 2 / power;
-    return power * (ratio >= 5 ? 5 : ratio >= 2 ? 2 : 1);
-}
-
-tg_lane_chart tg_lanes_begin(tg_buf *out, double span_ms, const char *value_title, const char *remark_title) {
-    tg_lane_chart lanes = {out, fmax(span_ms, 1e-3)};
-    double step_ms = tick_step_ms(lanes.span_ms), scale = step_ms >= 500 ? 1000 : 1;
-    tg_html(out, "<div class=lanes style='--step:%.3f%%'>\n<div class='lane axis'><div></div><div class=ticks>",
-            100 * step_ms / lanes.span_ms);
-    for (int i = 0; i * step_ms <= lanes.span_ms; i++)
-        tg_html(out, "<span style='left:%.2f%%'>%.9g%s</span>", 100 * i * step_ms / lanes.span_ms, i * step_ms / scale,
-                !i          ? ""
-                : scale > 1 ? " s"
-                            : " ms");
-    tg_html(out, "</div><div class=value><small>%s</small> <small>%s</small></div></div>\n", value_title, remark_title);
-    return lanes;
-}
-
-void tg_lane_track(const tg_lane_chart *lanes) {
-    tg_html(lanes->out, "<svg viewBox='0 0 %d 20' preserveAspectRatio=none aria-hidden=true>", TG_TRACK_WIDTH);
-}
-
-double tg_lane_x(const tg_lane_chart *lanes, double ms) {
-    return TG_TRACK_WIDTH * fmin(fmax(ms / lanes->span_ms, 0), 1);
-}
-
-void tg_lane_bar(const tg_lane_chart *lanes, const char *look, double from_ms, double to_ms) {
-    double x = tg_lane_x(lanes, from_ms);
-    tg_html(lanes->out, "<rect class='%s' x='%.1f' width='%.1f' height='20'/>", look, x,
-            fmax(tg_lane_x(lanes, to_ms) - x, 1.5));
-}
-
-void tg_lane_end(const tg_lane_chart *lanes, const char *value, const char *remark) {
-    tg_html(lanes->out, "</svg><div class=value><b>%s</b> <small>%s</small></div></div>\n", value, remark);
-}
-
-void tg_lanes_end(const tg_lane_chart *lanes) { tg_html(lanes->out, "</div>\n"); }

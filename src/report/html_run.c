@@ -6,6 +6,7 @@
 #include "report/html.h"
 #include "report/html_command.h"
 #include "report/html_figures.h"
+#include "report/shown.h"
 #include "report/terminal.h"
 #include "run/groups.h"
 
@@ -44,10 +45,6 @@ static void add_gates(const tg_summary *summary, tg_buf *out) {
     tg_html(out, "</ul>\n");
 }
 
-static tg_shown show_figure(double value) {
-    return value == round(value) && fabs(value) < 1e15 ? tg_show_count(llround(value)) : tg_show_number(value);
-}
-
 static void add_next_step(const char *who, const char *step, tg_buf *out) {
     if (!step) return;
     tg_html(out, "<div><dt>%s</dt><dd>", who);
@@ -57,10 +54,8 @@ static void add_next_step(const char *who, const char *step, tg_buf *out) {
 
 static void add_finding(const tg_analysis *analysis, size_t index, tg_buf *out) {
     const tg_finding *finding = &analysis->findings.items[index];
-    static const char *const bases[] = {
-        [TG_OBSERVED] = "observed", [TG_SERVER_REPORTED] = "reported by the server", [TG_INFERRED] = "inferred"};
     tg_html(out, "<div class='card finding'><h3>%s <code>%s</code> <small>%s", index ? "Finding" : "Top finding",
-            finding->cause, bases[finding->basis]);
+            finding->cause, tg_basis_words(finding));
     if (finding->share > 0)
         tg_html(out, "; explains %.0f%% of the %s", 100 * finding->share,
                 tg_summary_misses_a_rule(&analysis->summary) ? "miss" : "tail");
@@ -72,7 +67,7 @@ static void add_finding(const tg_analysis *analysis, size_t index, tg_buf *out) 
     for (size_t i = 0; i < finding->evidence_count; i++)
         if (!isnan(finding->evidence[i].value))
             tg_html(out, "<dt><code>%s</code></dt><dd>%s</dd>", finding->evidence[i].key,
-                    show_figure(finding->evidence[i].value).text);
+                    tg_show_figure(finding->evidence[i].value).text);
     if (finding->evidence_count) tg_html(out, "</dl></details>");
     tg_html(out, "</div>\n");
 }
@@ -110,8 +105,8 @@ static void add_tiles(const tg_tally *tally, tg_buf *out) {
     add_wait_tile(tally, TG_E2E, out);
     add_served_tile(tally, out);
     if (tally->outcomes[TG_OK] && !isnan(seconds)) {
-        tg_phrase remark = tg_words("%s output tokens/s", tg_show_number((double)tally->tokens.output / seconds).text);
-        tg_page_tile(out, "Ok requests/s", tg_show_number((double)tally->outcomes[TG_OK] / seconds).text,
+        tg_phrase remark = tg_words("%s output tokens/s", tg_show_per_second(tally, tally->tokens.output).text);
+        tg_page_tile(out, "Ok requests/s", tg_show_per_second(tally, tally->outcomes[TG_OK]).text,
                      tally->tokens.output > 0 ? remark.text : "");
     }
     tg_html(out, "</dl>\n");
@@ -124,9 +119,9 @@ typedef struct {
 
 static void add_percentile(table *self, const tg_histogram *values, int64_t rank, bool is_speed) {
     double value = tg_histogram_percentile(values, rank);
-    bool is_thin = values->count && rank < TG_WHOLE && !tg_enough_samples(values->count, rank);
+    bool is_thin = tg_percentile_is_thin(values, rank);
     tg_html(self->out, is_thin ? "<td class=thin>%s<sup>*</sup></td>" : "<td>%s</td>",
-            is_speed ? tg_show_number(value).text : tg_show_ms(value).text);
+            tg_show_metric(value, is_speed).text);
     self->has_thin_cell |= is_thin;
 }
 
@@ -135,7 +130,7 @@ static void add_distribution(table *self, const char *name, const char *title, c
     if (!values->count) return;
     double mean = tg_histogram_mean(values);
     tg_html(self->out, "<tr><th scope=row><code>%s</code> <small>%s</small></th><td>%s</td><td>%s</td>", name, title,
-            tg_show_count(values->count).text, is_speed ? tg_show_number(mean).text : tg_show_ms(mean).text);
+            tg_show_count(values->count).text, tg_show_metric(mean, is_speed).text);
     for (size_t i = 0; i < TG_PERCENTILE_COUNT; i++) add_percentile(self, values, tg_percentiles[i].rank, is_speed);
     add_percentile(self, values, TG_WHOLE, is_speed);
     tg_html(self->out, "</tr>\n");
@@ -148,12 +143,11 @@ static void end_table(const table *self, const char *note) {
 }
 
 static void add_percentile_table(const tg_tally *tally, tg_buf *out) {
-    const tg_histogram *ttfa = &tally->metrics[TG_TTFA], *ttft = &tally->metrics[TG_TTFT];
     table self = {.out = out};
     tg_page_table(out,
                   (const char *const[]){"Metric", "Samples", "Mean", "p50", "p90", "p95", "p99", "p99.9", "Max", NULL});
     for (size_t i = 0; i < TG_METRIC_COUNT; i++)
-        if (i != TG_TTFA || ttfa->count != ttft->count || ttfa->sum != ttft->sum)
+        if (i != TG_TTFA || !tg_ttfa_repeats_ttft(tally))
             add_distribution(&self, tg_metrics[i].name, tg_metric_title(&tg_metrics[i]), &tally->metrics[i],
                              tg_metrics[i].is_speed);
     for (size_t i = 0; i < tally->milestone_count; i++)
@@ -217,13 +211,8 @@ static void add_part(table *self, const parts *all, const part *row, bool is_pri
             tg_show_count(tally->outcomes[TG_OK]).text, tg_show_count(tg_tally_failed(tally)).text);
     for (size_t i = 0; i < 4; i++)
         add_percentile(self, &tally->metrics[i < 2 ? TG_TTFT : TG_E2E], i % 2 ? p99 : p50, false);
-    double reports = (double)tally->prompts.prefix_reports;
-    if (all->is_cache)
-        tg_html(self->out, "<td>%s</td>",
-                reports > 0 ? tg_show_percent((double)tally->prompts.prefix_hits / reports).text : "unknown");
-    else
-        tg_html(self->out, "<td>%s</td>",
-                tg_show_number((double)tally->outcomes[TG_OK] / tg_tally_seconds(tally)).text);
+    tg_html(self->out, "<td>%s</td>",
+            (all->is_cache ? tg_show_prefix_hits(tally) : tg_show_per_second(tally, tally->outcomes[TG_OK])).text);
     if (is_priced) tg_html(self->out, "<td>%s</td>", show_cost(tally->cost.total / (double)tally->total).text);
     tg_html(self->out, "</tr>\n");
 }
@@ -317,9 +306,10 @@ static void add_tokens_and_cost(const tg_tally *tally, tg_buf *out) {
     if (has_tokens) {
         tg_html(out, "<p class=note>Tokens of the ok requests, %s.</p>\n<dl class=tiles>\n",
                 tg_tally_token_source(tally) == TG_TOKENS_ESTIMATED ? "estimated" : "by the server’s count");
+        tg_token_owners owners = tg_token_owners_of(tally);
         for (size_t i = 0; i < TG_COUNT(kinds); i++) {
             tg_phrase remark =
-                tg_words("%s a request", tg_show_number((double)kinds[i].total / (double)tally->outcomes[TG_OK]).text);
+                tg_words("%s a %s", tg_show_number((double)kinds[i].total / (double)owners.count).text, owners.noun);
             if (kinds[i].total > 0) tg_page_tile(out, kinds[i].name, tg_show_count(kinds[i].total).text, remark.text);
         }
         tg_html(out, "</dl>\n");
@@ -333,11 +323,11 @@ static void add_server_facts(const tg_server_view *servers, tg_buf *out) {
         const char *name, *remark;
         double value;
         tg_shown (*show)(double);
-    } tiles[] = {{"Requests waiting", "mean", facts.waiting_mean, show_figure},
+    } tiles[] = {{"Requests waiting", "mean", facts.waiting_mean, tg_show_figure},
                  {"Time in the queue", "mean", facts.queue_mean_ms, tg_show_ms},
-                 {"Requests running", "at most", facts.running_max, show_figure},
+                 {"Requests running", "at most", facts.running_max, tg_show_figure},
                  {"KV cache in use", "at most", facts.kv_cache_max, tg_show_percent},
-                 {"Preemptions", "in all", facts.preemptions, show_figure},
+                 {"Preemptions", "in all", facts.preemptions, tg_show_figure},
                  {"GPU in use", "mean", facts.gpu_mean, tg_show_percent}};
     bool has_begun = false;
     for (size_t i = 0; i < TG_COUNT(tiles); i++) {

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "report/html_figures.h"
+#include "report/html_lanes.h"
 
 /* Events that fall in one column share a stroke, so a long reply costs no more than a short one and every gap that
  * is wide enough to see stays. */

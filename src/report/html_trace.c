@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "report/html.h"
 #include "report/html_figures.h"
+#include "report/html_lanes.h"
+#include "report/trace_stages.h"
 
 enum { MOST_ROWS = 80, MOST_INDENT = 12, MOST_STAGES = 12, LONGEST_NAME = 200 };
 
@@ -115,22 +117,15 @@ static void add_stages(const tg_span_survey *survey, tg_buf *out) {
         tg_html(out, "<p class=note>Means. Typical are the middle half of the traces, and slowest the last 5%%.</p>\n");
     tg_page_table(out, survey->count > 1 ? (const char *const[]){"Stage", "Typical", "Share", "Slowest", "Share", NULL}
                                          : (const char *const[]){"Stage", "Time", "Share", NULL});
-    tg_stage_share rest = {0};
     for (size_t i = 0; i < shares->count; i++) {
-        const tg_stage_share *row = &shares->rows[i];
-        if (fmax(row->share[TG_TYPICAL_TRACES], row->share[TG_SLOW_TRACES]) >= (i < MOST_STAGES ? 0.005 : 0.05)) {
-            tg_html(out, "<tr><th scope=row class=text>");
-            add_stage(row->stage, out);
-            tg_html(out, "</th>");
-            add_share_cells(row, first_group, out);
-            continue;
-        }
-        for (int group = first_group; group < TG_TRACE_GROUP_COUNT; group++) {
-            rest.mean_ms[group] += row->mean_ms[group];
-            rest.share[group] += row->share[group];
-        }
+        if (!tg_stage_has_own_row(shares, i, MOST_STAGES)) continue;
+        tg_html(out, "<tr><th scope=row class=text>");
+        add_stage(shares->rows[i].stage, out);
+        tg_html(out, "</th>");
+        add_share_cells(&shares->rows[i], first_group, out);
     }
-    if (rest.mean_ms[TG_TYPICAL_TRACES] + rest.mean_ms[TG_SLOW_TRACES] > 0) {
+    tg_stage_share rest;
+    if (tg_sum_lesser_stages(shares, MOST_STAGES, first_group, &rest)) {
         tg_html(out, "<tr><th scope=row>All others</th>");
         add_share_cells(&rest, first_group, out);
     }
@@ -166,10 +161,9 @@ static void add_warning(void *out, const char *code, const char *message) { tg_p
 
 static void begin_page(const tg_span_survey *survey, tg_buf *out) {
     const tg_stage_shares *shares = &survey->shares;
-    const tg_stage_share *grown = tg_stage_shares_most_grown(shares), *longest = shares->count ? shares->rows : NULL;
-    double slow_ms = shares->mean_root_ms[TG_SLOW_TRACES], typical_ms = shares->mean_root_ms[TG_TYPICAL_TRACES];
+    const tg_stage_share *grown = tg_stage_behind_the_tail(shares), *longest = shares->count ? shares->rows : NULL;
     tg_phrase headline = tg_words("No time passed in any trace"), subject = {""};
-    if (grown && slow_ms > 1.1 * typical_ms) {
+    if (grown) {
         headline = tg_words("Slow requests lose most in %.80s", grown->stage->name);
         subject = tg_words("That stage of %.80s takes %s in a typical request and %s in the slowest.",
                            grown->stage->service, tg_show_ms(grown->mean_ms[TG_TYPICAL_TRACES]).text,
@@ -177,7 +171,8 @@ static void begin_page(const tg_span_survey *survey, tg_buf *out) {
     } else if (longest) {
         headline = tg_words("The longest wait is %.80s", longest->stage->name);
         subject = tg_words("That stage of %.80s takes %s of %s.", longest->stage->service,
-                           tg_show_ms(longest->mean_ms[TG_SLOW_TRACES]).text, tg_show_ms(slow_ms).text);
+                           tg_show_ms(longest->mean_ms[TG_SLOW_TRACES]).text,
+                           tg_show_ms(shares->mean_root_ms[TG_SLOW_TRACES]).text);
     }
     tg_page_begin(out, &(tg_page_head){.kind = "Traces",
                                        .headline = headline.text,

@@ -28,7 +28,7 @@ static void add_percentiles(const tg_tally *tally, tg_metric_id metric, tg_buf *
                   tg_show_ms(tg_histogram_percentile(values, TG_WHOLE / 100 * 99)).text);
 }
 
-void tg_progress_write(const tg_progress *progress, const tg_tally *tally, int64_t in_flight, int64_t now_ns,
+static void write_line(const tg_progress *progress, const tg_tally *tally, int64_t in_flight, int64_t now_ns,
                        tg_buf *out) {
     tg_buf_printf(out, "%d", (int)tg_ns_to_s(now_ns - progress->began_at_ns));
     if (progress->duration_ns >= 0) tg_buf_printf(out, "/%.0f", tg_ns_to_s(progress->duration_ns));
@@ -55,7 +55,7 @@ void tg_progress_update(tg_progress *progress, const tg_tally *tally, int64_t in
     if (!progress->began_at_ns || now_ns < progress->next_at_ns) return;
     progress->next_at_ns = now_ns + interval_ns(progress);
     tg_buf line = {0};
-    tg_progress_write(progress, tally, in_flight, now_ns, &line);
+    write_line(progress, tally, in_flight, now_ns, &line);
     if (progress->redraws) fit(&line, (size_t)tg_terminal_columns(STDERR_FILENO));
     fprintf(stderr, progress->redraws ? "\r%s\033[K" : "%s\n", tg_buf_str(&line));
     progress->is_drawn = progress->redraws;

@@ -17,7 +17,3 @@ void tg_progress_begin(tg_progress *progress, const char *activity, int64_t requ
 void tg_progress_update(tg_progress *progress, const tg_tally *tally, int64_t in_flight, int64_t now_ns);
 /* Clears the line. */
 void tg_progress_end(tg_progress *progress);
-
-/* The line's text. */
-void tg_progress_write(const tg_progress *progress, const tg_tally *tally, int64_t in_flight, int64_t now_ns,
-                       tg_buf *out);

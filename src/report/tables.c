@@ -2,8 +2,10 @@
 
 #include <math.h>
 
+#include "base/alloc.h"
 #include "base/secret.h"
 #include "base/units.h"
+#include "report/shown.h"
 #include "run/groups.h"
 #include "run/summary.h"
 
@@ -22,8 +24,8 @@ static void add_cell(table *self, const char *text, bool is_thin) {
 
 static void add_percentile(table *self, const tg_histogram *values, int64_t rank, bool is_speed) {
     double value = tg_histogram_percentile(values, rank);
-    bool is_thin = values->count && rank < TG_WHOLE && !tg_enough_samples(values->count, rank);
-    add_cell(self, is_speed ? tg_show_number(value).text : tg_show_ms(value).text, is_thin);
+    bool is_thin = tg_percentile_is_thin(values, rank);
+    add_cell(self, tg_show_metric(value, is_speed).text, is_thin);
 }
 
 static void begin_row(table *self, const char *name) {
@@ -60,14 +62,9 @@ static void add_distribution(table *self, const char *name, const tg_histogram *
     begin_row(self, name);
     add_cell(self, tg_show_count(values->count).text, false);
     double mean = tg_histogram_mean(values);
-    add_cell(self, is_speed ? tg_show_number(mean).text : tg_show_ms(mean).text, false);
-    for (size_t i = 0; i < sizeof ranks / sizeof *ranks; i++) add_percentile(self, values, ranks[i], is_speed);
+    add_cell(self, tg_show_metric(mean, is_speed).text, false);
+    for (size_t i = 0; i < TG_COUNT(ranks); i++) add_percentile(self, values, ranks[i], is_speed);
     end_row(self);
-}
-
-static bool adds_nothing_to_ttft(const tg_tally *tally) {
-    const tg_histogram *ttfa = &tally->metrics[TG_TTFA], *ttft = &tally->metrics[TG_TTFT];
-    return ttfa->count == ttft->count && ttfa->sum == ttft->sum;
 }
 
 void tg_write_percentile_table(const tg_tally *tally, const tg_style *style, tg_buf *out) {
@@ -75,7 +72,7 @@ void tg_write_percentile_table(const tg_tally *tally, const tg_style *style, tg_
     table self = {.out = out};
     add_heading(&self, "", (const char *const[]){"n", "mean", "p50", "p90", "p95", "p99", "max", NULL}, style);
     for (size_t i = 0; i < TG_METRIC_COUNT; i++)
-        if (i != TG_TTFA || !adds_nothing_to_ttft(tally))
+        if (i != TG_TTFA || !tg_ttfa_repeats_ttft(tally))
             add_distribution(&self, tg_metrics[i].name, &tally->metrics[i], tg_metrics[i].is_speed);
     for (size_t i = 0; i < tally->milestone_count; i++)
         add_distribution(&self, tally->milestones[i].name, &tally->milestones[i].ms, false);
@@ -96,7 +93,6 @@ static void add_part_heading(table *self, const char *name, bool shows_hits, con
 }
 
 static void add_part(table *self, const char *name, const tg_tally *tally, bool shows_hits) {
-    const tg_prompt_tally *prompts = &tally->prompts;
     tg_shown ok = tg_show_count(tally->outcomes[TG_OK]);
     char safe[LONGEST_NAME + 1];
     tg_safe_copy(tg_slice_of(name), safe, sizeof safe);
@@ -110,14 +106,8 @@ static void add_part(table *self, const char *name, const tg_tally *tally, bool 
     add_percentile(self, &tally->metrics[TG_TTFT], p99, false);
     add_percentile(self, &tally->metrics[TG_E2E], p50, false);
     add_percentile(self, &tally->metrics[TG_E2E], p99, false);
-    if (!shows_hits)
-        add_cell(self, tg_show_number((double)tally->outcomes[TG_OK] / tg_tally_seconds(tally)).text, false);
-    else
-        add_cell(self,
-                 prompts->prefix_reports
-                     ? tg_show_percent((double)prompts->prefix_hits / (double)prompts->prefix_reports).text
-                     : "unknown",
-                 false);
+    add_cell(self, (shows_hits ? tg_show_prefix_hits(tally) : tg_show_per_second(tally, tally->outcomes[TG_OK])).text,
+             false);
     end_row(self);
 }
 

@@ -2,8 +2,10 @@
 
 #include <math.h>
 
+#include "base/alloc.h"
 #include "base/secret.h"
 #include "base/units.h"
+#include "report/shown.h"
 #include "report/tables.h"
 #include "run/groups.h"
 
@@ -56,13 +58,12 @@ void tg_add_served_shares(const tg_tally *tally, tg_buf *out) {
 }
 
 static void throughput(const tg_tally *tally, tg_buf *out) {
-    double seconds = tg_tally_seconds(tally);
-    if (!tally->outcomes[TG_OK] || isnan(seconds)) return;
-    tg_buf_printf(out, "%s ok/s", tg_show_number((double)tally->outcomes[TG_OK] / seconds).text);
+    if (!tally->outcomes[TG_OK] || isnan(tg_tally_seconds(tally))) return;
+    tg_buf_printf(out, "%s ok/s", tg_show_per_second(tally, tally->outcomes[TG_OK]).text);
     if (tally->good < tally->outcomes[TG_OK])
-        tg_buf_printf(out, " (%s/s inside every bound)", tg_show_number((double)tally->good / seconds).text);
+        tg_buf_printf(out, " (%s/s inside every bound)", tg_show_per_second(tally, tally->good).text);
     if (tally->tokens.output > 0)
-        tg_buf_printf(out, ", %s output tokens/s", tg_show_number((double)tally->tokens.output / seconds).text);
+        tg_buf_printf(out, ", %s output tokens/s", tg_show_per_second(tally, tally->tokens.output).text);
 }
 
 static void tokens(const tg_tally *tally, tg_buf *out) {
@@ -73,15 +74,13 @@ static void tokens(const tg_tally *tally, tg_buf *out) {
                  {tally->tokens.cached, "cached"},
                  {tally->tokens.output, "out"},
                  {tally->tokens.reasoning, "reasoning"}};
-    /* In a gateway's log a recommendation has no tokens: its model call, a record of its own, has them. */
-    int64_t without = tg_min(tally->served.total, tally->token_sources[TG_TOKENS_UNKNOWN]);
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+    tg_token_owners owners = tg_token_owners_of(tally);
+    for (size_t i = 0; i < TG_COUNT(kinds); i++)
         if (kinds[i].total > 0)
             tg_buf_printf(out, "%s%s %s", out->len ? ", " : "",
-                          tg_show_number((double)kinds[i].total / (double)(tally->outcomes[TG_OK] - without)).text,
-                          kinds[i].name);
+                          tg_show_number((double)kinds[i].total / (double)owners.count).text, kinds[i].name);
     if (out->len)
-        tg_buf_printf(out, " per ok %s, %s", without ? "model call" : "request",
+        tg_buf_printf(out, " per ok %s, %s", owners.noun,
                       tg_tally_token_source(tally) == TG_TOKENS_ESTIMATED ? "estimated" : "by the server's count");
 }
 
@@ -133,7 +132,7 @@ static void write_facts(const tg_tally *tally, const tg_style *style, tg_buf *ou
                  {"Throughput", throughput}, {"Tokens", tokens},        {"Cost", cost},
                  {"", cost_by_cache},        {"Cold start", cold_start}};
     tg_buf text = {0};
-    for (size_t i = 0; i < sizeof facts / sizeof *facts; i++) {
+    for (size_t i = 0; i < TG_COUNT(facts); i++) {
         facts[i].write(tally, &text);
         write_line(facts[i].label, &text, style, out);
     }
@@ -149,10 +148,7 @@ static void write_facts(const tg_tally *tally, const tg_style *style, tg_buf *ou
 }
 
 void tg_write_verdict(tg_verdict verdict, const char *rule, tg_slice why, const tg_style *style, tg_buf *out) {
-    static const char *const words[] = {[TG_PASS] = "PASS", [TG_INCONCLUSIVE] = "INCONCLUSIVE", [TG_FAIL] = "FAIL"};
-    const char *const colours[] = {
-        [TG_PASS] = style->good, [TG_INCONCLUSIVE] = style->doubtful, [TG_FAIL] = style->bad};
-    tg_buf_printf(out, "%s%s%s  ", colours[verdict], words[verdict], style->plain);
+    tg_buf_printf(out, "%s%s%s  ", tg_verdict_colour(verdict, style), tg_verdict_word(verdict), style->plain);
     tg_add_folded(tg_slice_of(rule), 0, out);
     tg_buf_add_str(out, "      ");
     tg_add_folded(why, 6, out);

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "report/terminal.h"
 #include "report/trace_report.h"
+#include "report/trace_stages.h"
 
 enum { NAME_COLUMNS = 36, BAR_COLUMNS = 24, MOST_INDENT = 10, MOST_ROWS = 24, MOST_STAGES = 10 };
 
@@ -165,20 +166,16 @@ static void add_share(const page *self, double ms, double share) {
 }
 
 static void add_shares(const page *self, const tg_stage_shares *shares, int first_group) {
-    tg_stage_share rest = {0};
     for (size_t i = 0; i < shares->count; i++) {
+        if (!tg_stage_has_own_row(shares, i, MOST_STAGES)) continue;
         const tg_stage_share *stage = &shares->rows[i];
-        bool matters =
-            fmax(stage->share[TG_TYPICAL_TRACES], stage->share[TG_SLOW_TRACES]) >= (i < MOST_STAGES ? 0.005 : 0.05);
-        if (matters) add_name(self, stage->stage, "", NAME_COLUMNS);
-        for (int group = first_group; group < TG_TRACE_GROUP_COUNT; group++) {
-            if (matters) add_share(self, stage->mean_ms[group], stage->share[group]);
-            rest.mean_ms[group] += matters ? 0 : stage->mean_ms[group];
-            rest.share[group] += matters ? 0 : stage->share[group];
-        }
-        if (matters) tg_buf_add_char(self->out, '\n');
+        add_name(self, stage->stage, "", NAME_COLUMNS);
+        for (int group = first_group; group < TG_TRACE_GROUP_COUNT; group++)
+            add_share(self, stage->mean_ms[group], stage->share[group]);
+        tg_buf_add_char(self->out, '\n');
     }
-    if (rest.mean_ms[TG_TYPICAL_TRACES] + rest.mean_ms[TG_SLOW_TRACES] > 0) {
+    tg_stage_share rest;
+    if (tg_sum_lesser_stages(shares, MOST_STAGES, first_group, &rest)) {
         tg_buf_printf(self->out, "%-*s", NAME_COLUMNS, "all others");
         for (int group = first_group; group < TG_TRACE_GROUP_COUNT; group++)
             add_share(self, rest.mean_ms[group], rest.share[group]);
@@ -210,9 +207,9 @@ static void add_paragraph(const page *self, tg_buf *text) {
 
 static void add_headline(const page *self, const tg_span_survey *survey) {
     const tg_stage_shares *shares = &survey->shares;
-    const tg_stage_share *grown = tg_stage_shares_most_grown(shares);
+    const tg_stage_share *grown = tg_stage_behind_the_tail(shares);
     tg_buf text = {0};
-    if (grown && shares->mean_root_ms[TG_SLOW_TRACES] > 1.1 * shares->mean_root_ms[TG_TYPICAL_TRACES]) {
+    if (grown) {
         tg_buf_printf(&text, "The slowest requests take %s against a typical %s. What grows most is ",
                       tg_show_ms(shares->mean_root_ms[TG_SLOW_TRACES]).text,
                       tg_show_ms(shares->mean_root_ms[TG_TYPICAL_TRACES]).text);

@@ -63,6 +63,12 @@ def test_the_table_gives_counts_and_marks_percentiles_without_enough_samples(pag
     assert row == ["e2e Whole reply", "200", *times]
 
 
+@pytest.mark.parametrize(("hours", "step"), [(0.001, "125 ms"), (1, "128 s"), (24, "4,096 s")])
+def test_the_step_in_time_is_given_in_plain_digits(page_of, hours, step):
+    starts = (1_024_000_000_000_000, 1_024_000_000_000_000 + round(hours * 3600e6))
+    assert f"in steps of {step}." in page_of([{"start_us": start, "e2e_ms": 10} for start in starts]).text
+
+
 def test_the_curve_is_nearest_rank_and_failures_take_its_last_places(page_of):
     page = page_of([*taking(*range(1, 91)), *[{"outcome": "timeout", "e2e_ms": 1}] * 10], "e2e.p95<=80ms")
     assert page.layer("e2e", "Ok")["points"][1:] == [[pytest.approx(ms / 90), ms] for ms in range(1, 91)]

@@ -218,6 +218,8 @@ def test_a_logs_report_keeps_recommendations_out_of_the_tokens_for_each_call(tai
     report = tailgate("report", "log", expect=0)
     assert f"{tokens:.1f} out per ok model call" in report.stdout
     assert "--by route" in report.stderr
+    page = tailgate("report", "log", "--format", "html", expect=0).stdout
+    assert f"<dt>Output</dt><dd><b>{tokens}</b> <small>{tokens:.1f} a model call" in page
 
 
 def test_bench_refuses_a_file_without_sessions(tailgate, tmp_path):

@@ -1,4 +1,4 @@
-// Draws each <figure data-plot> from the JSON inside it, which src/report/html_page.c writes. Needs Chart.js 3.
+// Draws each <figure data-plot> from the JSON inside it, which src/report/html_plot.c writes. Needs Chart.js 3.
 // Text from the data reaches the page only through textContent and the canvas.
 "use strict";
 
