@@ -1,25 +1,15 @@
 /* The setup and teardown commands, which put a server into a candidate's setting and take it out again. */
 #include <ctype.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/secret.h"
-#include "base/shell.h"
 #include "base/units.h"
 #include "base/write.h"
 #include "experiment/runner.h"
+#include "load/script.h"
 #include "net/fetch.h"
-
-static const int64_t glance_ns = 10 * TG_MS;
-
-static void pause_a_moment(void) {
-    struct timespec span = tg_ns_timespec(glance_ns);
-    nanosleep(&span, NULL);
-}
 
 static void add_variable(tg_texts *variables, const char *key, const char *value) {
     tg_buf entry = {0};
@@ -41,48 +31,45 @@ static tg_texts variables_of(const tg_grid *grid, tg_entry *entry) {
     return variables;
 }
 
-/* Its output goes to a file without a name, since a server that it leaves running would hold a pipe open for ever. */
-static int launch(tg_runner *runner, const char *command, tg_entry *entry, int output_fd, pid_t *child) {
+/* Gives 0 or an errno. */
+static int launch(tg_runner *runner, const char *command, tg_entry *entry, tg_script *script) {
     tg_buf line = {0};
     tg_add_command_line(entry, TG_LIT(""), NULL, &line);
     tg_buf_add_char(&line, '\n');
     tg_texts variables = variables_of(&runner->spec.grid, entry);
     int input_fd = memfd_create("input", MFD_CLOEXEC);
-    bool has_files = output_fd >= 0 && input_fd >= 0 && tg_write_all(input_fd, tg_buf_slice(&line)) &&
-                     lseek(input_fd, 0, SEEK_SET) == 0;
-    int status = has_files ? tg_shell_start(&(tg_shell_order){command, runner->spec.folder, variables.items, input_fd,
-                                                              output_fd, output_fd, .in_own_group = true},
-                                            child)
-                           : errno;
+    bool has_input = input_fd >= 0 && tg_write_all(input_fd, tg_buf_slice(&line)) && lseek(input_fd, 0, SEEK_SET) == 0;
+    tg_shell_order order = {command, runner->spec.folder, variables.items, input_fd, .in_own_group = true};
+    int status = has_input ? tg_script_start(script, order) : errno;
     if (input_fd >= 0) close(input_fd);
     tg_texts_free_all(&variables);
     tg_buf_deinit(&line);
     return status;
 }
 
-static void quote_output(int output_fd, tg_error *err) {
-    char tail[400], shown[sizeof tail];
-    ssize_t length = pread(output_fd, tail, sizeof tail, tg_max(0, lseek(output_fd, 0, SEEK_END) - (off_t)sizeof tail));
-    tg_safe_copy(tg_slice_trim((tg_slice){tail, (size_t)tg_max(0, length)}), shown, sizeof shown);
+static void quote_output(const tg_script *script, tg_error *err) {
+    tg_script_words words = tg_script_last_words(script);
     size_t used = strlen(err->message);
-    if (*shown) snprintf(err->message + used, sizeof err->message - used, "; its output ends with: %s", shown);
+    if (*words.text)
+        snprintf(err->message + used, sizeof err->message - used, "; its output ends with: %s", words.text);
 }
 
+static bool setup_may_go_on(void *runner) { return tg_runner_look_up(runner); }
+
 /* A teardown is seen through whatever has ended the run. */
-static bool wait_for_end(tg_runner *runner, const tg_user_command *given, pid_t child, tg_error *err) {
-    int64_t deadline_at_ns = tg_now_ns() + given->timeout_ns;
-    int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
-        pause_a_moment();
-        if ((tg_runner_look_up(runner) || given == &runner->spec.teardown) && tg_now_ns() < deadline_at_ns) continue;
-        kill(-child, SIGKILL);
-        waitpid(child, &status, 0);
+static bool teardown_may_go_on(void *runner) {
+    tg_runner_look_up(runner);
+    return true;
+}
+
+static bool wait_for_end(tg_runner *runner, const tg_user_command *given, tg_script *script, tg_error *err) {
+    if (!tg_script_wait(script, tg_now_ns() + given->timeout_ns,
+                        given == &runner->spec.setup ? setup_may_go_on : teardown_may_go_on, runner))
         return tg_fail(err, TG_ERR_RUN,
                        "start a server in the background, with & at the end, or raise the command's timeout",
                        "it did not end");
-    }
-    return status == 0 || tg_fail(err, TG_ERR_RUN, "run it by hand to see why; it must end with exit code 0",
-                                  "it ended with %s", tg_shell_describe(status).text);
+    return script->status == 0 || tg_fail(err, TG_ERR_RUN, "run it by hand to see why; it must end with exit code 0",
+                                          "it ended with %s", tg_shell_describe(script->status).text);
 }
 
 static bool is_serving(tg_endpoint *endpoint) {
@@ -96,7 +83,7 @@ static bool is_serving(tg_endpoint *endpoint) {
 
 static bool wait_for_server(tg_runner *runner, tg_endpoint *endpoint, tg_error *err) {
     int64_t timeout_ns = runner->spec.setup.timeout_ns, deadline_at_ns = tg_now_ns() + timeout_ns;
-    for (; tg_runner_look_up(runner) && tg_now_ns() < deadline_at_ns; pause_a_moment())
+    for (; tg_runner_look_up(runner) && tg_now_ns() < deadline_at_ns; tg_pause_between_glances())
         if (is_serving(endpoint)) return true;
     return tg_fail(err, TG_ERR_RUN, "check that it starts the server at that url, or raise its timeout",
                    "%s was not ready in the %s after it", tg_buf_str(&endpoint->shown_url),
@@ -108,18 +95,16 @@ static bool run_command(tg_runner *runner, const tg_user_command *given, size_t 
     bool is_setup = given == &runner->spec.setup;
     snprintf(runner->activity, sizeof runner->activity, "%s %s", is_setup ? "setting up" : "tearing down",
              tg_buf_str(&entry->name));
-    FILE *output = tmpfile();
-    int output_fd = output ? fileno(output) : -1;
-    pid_t child = 0;
-    int status = launch(runner, given->command, entry, output_fd, &child);
+    tg_script script = {0};
+    int status = launch(runner, given->command, entry, &script);
     bool succeeded = (status == 0 || tg_fail(err, TG_ERR_RUN, NULL, "it cannot be started: %s", strerror(status))) &&
-                     wait_for_end(runner, given, child, err) &&
+                     wait_for_end(runner, given, &script, err) &&
                      (!is_setup || wait_for_server(runner, &entry->callee.server->endpoint, err));
     if (!succeeded) {
-        quote_output(output_fd, err);
+        quote_output(&script, err);
         tg_error_locate(err, "the %s command for %s", is_setup ? "setup" : "teardown", entry->name.ptr);
     }
-    if (output) (void)fclose(output);
+    tg_script_deinit(&script);
     return succeeded;
 }
 

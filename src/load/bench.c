@@ -30,6 +30,12 @@ void tg_run_deinit(tg_run *run) {
     tg_folder_deinit(&run->folder);
 }
 
+void tg_run_store(const tg_run *run, tg_error *err) {
+    tg_error not_stored;
+    if (run->folder.path && !tg_analysis_store(&run->analysis, run->folder.path, &not_stored) && !err->kind)
+        *err = not_stored;
+}
+
 void tg_bench_settle_count(tg_bench_plan *plan, tg_manifest *manifest) {
     tg_load *load = &plan->load;
     const tg_workload *workload = &plan->workload;
@@ -126,12 +132,14 @@ static void warm_up(bench *self, tg_workload *workload) {
 }
 
 /* If the server has gone by now, the measured requests are what records that. */
-static void connect_ahead(bench *self) {
-    tg_session *session = &self->session;
+void tg_bench_connect_ahead(tg_session *session, const tg_load *load, double request_s) {
     tg_error recorded_later;
     if (tg_session_goes_on(session))
-        tg_crew_connect(session->crew, tg_load_connections(own_load(self->plan), tg_session_request_s(session)),
-                        &recorded_later);
+        tg_crew_connect(session->crew, tg_load_connections(load, request_s), &recorded_later);
+}
+
+static void connect_ahead(bench *self) {
+    tg_bench_connect_ahead(&self->session, own_load(self->plan), tg_session_request_s(&self->session));
 }
 
 static void wait_for_start(bench *self) {

@@ -33,11 +33,15 @@ typedef struct {
 
 void tg_run_init(tg_run *run);
 void tg_run_deinit(tg_run *run);
+/* Writes the summary and the page, if it has a folder. An error that `err` holds already stays. */
+void tg_run_store(const tg_run *run, tg_error *err);
 
 /* The highest concurrency that the limit on open files allows. */
 int64_t tg_bench_most_slots(const tg_bench_plan *plan);
 /* Gives a load that has no end of its own a count, or with gates a limit and the order to stop at their verdict. */
 void tg_bench_settle_count(tg_bench_plan *plan, tg_manifest *manifest);
 /* The caller has put the rules, labels and description in the run's manifest. Its state tells how far the run got.
- * The caller stores the analysis. */
+ * tg_run_store follows it. */
 bool tg_bench_run(tg_bench_plan *plan, tg_run *run, tg_error *err);
+/* For a plan's `measure`: tops up the connections, since a server may have closed those that stood idle. */
+void tg_bench_connect_ahead(tg_session *session, const tg_load *load, double request_s);

@@ -51,12 +51,6 @@ static void time_idle_server(running_step *self) {
     self->capacity->idle_probe_ns = served == IDLE_PROBES ? sum_ns - least_ns - most_ns : served ? least_ns : 0;
 }
 
-static void pause_for(const tg_session *session, int64_t pause_ns) {
-    struct timespec slice = tg_ns_timespec(first_pause_ns / 4);
-    for (int64_t until_ns = tg_now_ns() + pause_ns; tg_now_ns() < until_ns && tg_session_goes_on(session);)
-        nanosleep(&slice, NULL);
-}
-
 /* A server may go on with requests whose client has left, so only a probe as quick as at first shows that it is idle.
  */
 static bool await_drain(const running_step *self) {
@@ -67,7 +61,7 @@ static bool await_drain(const running_step *self) {
         int64_t took_ns = probe(self);
         if (took_ns >= 0 && took_ns <= capacity->idle_probe_ns * 3 / 2 + probe_slack_ns) return true;
         if (tg_now_ns() + pause_ns >= give_up_at_ns) break;
-        pause_for(self->session, pause_ns);
+        tg_session_wait(self->session, tg_now_ns() + pause_ns);
         pause_ns = tg_min(tg_max(first_pause_ns, 2 * pause_ns), longest_pause_ns);
     }
     return false;
@@ -98,9 +92,7 @@ static void measure(void *user, tg_session *session) {
         time_idle_server(self);
     }
     capacity->next_warmup_number = session->next_warmup_number;
-    /* A server may have closed those that stood idle meanwhile. If it has gone, the requests record that. */
-    tg_error recorded_later;
-    tg_crew_connect(session->crew, tg_load_connections(&plan->load, capacity->unloaded_request_s), &recorded_later);
+    tg_bench_connect_ahead(session, &plan->load, capacity->unloaded_request_s);
     announce(self, NULL);
     self->hold.unloaded_request_s = fmax(capacity->unloaded_request_s, tg_ns_to_s(capacity->idle_probe_ns));
     session->steer = steer;

@@ -1,60 +1,39 @@
 #include "load/cold_start.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/secret.h"
-#include "base/shell.h"
 #include "base/signals.h"
 #include "base/units.h"
 #include "llm/reply.h"
+#include "load/script.h"
 
-static const int64_t poll_ns = 5 * TG_MS;
-
-static void pause_a_moment(void) {
-    struct timespec span = tg_ns_timespec(poll_ns);
-    nanosleep(&span, NULL);
+static bool is_uninterrupted(void *unused) {
+    (void)unused;
+    return !tg_interrupted();
 }
 
-static bool fail_with_output(int status, int output_fd, tg_error *err) {
-    char tail[400], shown[sizeof tail];
-    ssize_t length = pread(output_fd, tail, sizeof tail, tg_max(0, lseek(output_fd, 0, SEEK_END) - (off_t)sizeof tail));
-    tg_safe_copy(tg_slice_trim((tg_slice){tail, (size_t)tg_max(0, length)}), shown, sizeof shown);
-    return tg_fail(err, TG_ERR_RUN, "run it by hand to see why; it must end with exit code 0",
-                   "the --cold-start command ended with %s%s%s", tg_shell_describe(status).text, *shown ? ": " : "",
-                   shown);
-}
-
-static bool wait_for_command(pid_t child, int64_t deadline_at_ns, int output_fd, tg_error *err) {
-    int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
-        pause_a_moment();
-        if (!tg_interrupted() && tg_now_ns() < deadline_at_ns) continue;
-        kill(child, SIGKILL);
-        waitpid(child, &status, 0);
-        return !tg_interrupted() &&
-               tg_fail(err, TG_ERR_RUN, "start a server in the background, with & at the end, or raise --cold-timeout",
+/* After an interrupt it is false without an error. */
+static bool await_success(tg_script *script, int64_t deadline_at_ns, tg_error *err) {
+    bool has_ended = tg_script_wait(script, deadline_at_ns, is_uninterrupted, NULL);
+    if (has_ended && script->status == 0) return true;
+    if (tg_interrupted()) return false;
+    if (!has_ended)
+        return tg_fail(err, TG_ERR_RUN, "start a server in the background, with & at the end, or raise --cold-timeout",
                        "the --cold-start command did not end");
-    }
-    return status == 0 || (!tg_interrupted() && fail_with_output(status, output_fd, err));
+    tg_script_words words = tg_script_last_words(script);
+    return tg_fail(err, TG_ERR_RUN, "run it by hand to see why; it must end with exit code 0",
+                   "the --cold-start command ended with %s%s%s", tg_shell_describe(script->status).text,
+                   *words.text ? ": " : "", words.text);
 }
 
-/* Its output goes to a file of ours, since a server that it leaves running would hold a pipe open for ever. */
 static bool restart(const char *command, int64_t deadline_at_ns, tg_error *err) {
-    FILE *output = tmpfile();
-    pid_t child;
-    int fd = output ? fileno(output) : -1;
-    int status =
-        output ? tg_shell_start(&(tg_shell_order){command, .input_fd = -1, .output_fd = fd, .error_fd = fd}, &child)
-               : errno;
-    bool succeeded = output && status == 0
-                         ? wait_for_command(child, deadline_at_ns, fd, err)
+    tg_script script;
+    int status = tg_script_start(&script, (tg_shell_order){command, .input_fd = -1});
+    bool succeeded = status == 0
+                         ? await_success(&script, deadline_at_ns, err)
                          : tg_fail(err, TG_ERR_RUN, NULL, "cannot run the --cold-start command: %s", strerror(status));
-    if (output) (void)fclose(output);
+    tg_script_deinit(&script);
     return succeeded;
 }
 
@@ -66,9 +45,9 @@ static bool is_not_ready(const tg_record *record) {
 
 /* The last attempt's record, or NULL. */
 static tg_record *first_answer(tg_session *session, const tg_workload *workload, int64_t deadline_at_ns) {
-    for (;; pause_a_moment()) {
-        tg_record *record = tg_session_probe(session, workload, tg_max(poll_ns, deadline_at_ns - tg_now_ns()));
-        if (!record || !is_not_ready(record) || tg_now_ns() + 4 * poll_ns >= deadline_at_ns) return record;
+    for (;; tg_pause_between_glances()) {
+        tg_record *record = tg_session_probe(session, workload, tg_max(TG_GLANCE_NS, deadline_at_ns - tg_now_ns()));
+        if (!record || !is_not_ready(record) || tg_now_ns() + 4 * TG_GLANCE_NS >= deadline_at_ns) return record;
         tg_record_free(record);
     }
 }

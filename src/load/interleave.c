@@ -29,12 +29,6 @@ static int64_t turn_size(const tg_load *load) {
     return tg_max(slots, llround(fmin((double)size, requests / FEWEST_TURNS)));
 }
 
-/* A server may have closed them while it was the other side's turn. If it has gone, the requests record that. */
-static void open_connections(tg_session *session, const tg_load *load) {
-    tg_error recorded_later;
-    tg_crew_connect(session->crew, tg_load_connections(load, tg_session_request_s(session)), &recorded_later);
-}
-
 /* Gives the number that the side's next turn starts from. */
 static int64_t take_turn(tg_session *session, const tg_bench_plan *plan, int64_t number) {
     tg_load turn = plan->load;
@@ -42,7 +36,7 @@ static int64_t take_turn(tg_session *session, const tg_bench_plan *plan, int64_t
     turn.samples = tg_min(turn_size(&plan->load), plan->load.samples < 0 ? INT64_MAX : plan->load.samples - number);
     if (turn.requests >= 0) turn.requests -= session->analysis->tally.total;
     if (!turn.samples || !turn.requests) return number;
-    if (session->round++) open_connections(session, &turn);
+    if (session->round++) tg_bench_connect_ahead(session, &turn, tg_session_request_s(session));
     return tg_session_measure(session, &turn, &plan->workload, number);
 }
 
@@ -109,7 +103,7 @@ static void on_both_warm(void *user, tg_session *session) {
     tg_bench_plan *a = self->both->plans[TG_A];
     self->sessions[TG_B] = session;
     a->workload.scale = self->both->plans[TG_B]->workload.scale;
-    open_connections(self->sessions[TG_A], &a->load);
+    tg_bench_connect_ahead(self->sessions[TG_A], &a->load, tg_session_request_s(self->sessions[TG_A]));
     if (a->progress)
         tg_progress_begin(a->progress, NULL, a->load.duration_ns >= 0 ? TG_UNKNOWN : a->load.requests,
                           a->load.duration_ns, tg_now_ns());

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/signals.h"
 #include "diagnose/sketch.h"
 #include "load/calibrate.h"
 #include "run/verdict.h"
@@ -43,10 +42,7 @@ static int64_t next_turn_at_ns(const tg_probes *self) {
 static bool await_turn(tg_probes *self, int64_t expected_ns) {
     int64_t at_ns = tg_max(next_turn_at_ns(self), tg_now_ns());
     if (at_ns + expected_ns > instant_at(self, probing_share)) return false;
-    for (int64_t left_ns; (left_ns = at_ns - tg_now_ns()) > 0 && !tg_interrupted();) {
-        struct timespec pause = tg_ns_timespec(tg_min(left_ns, 25 * TG_MS));
-        nanosleep(&pause, NULL);
-    }
+    tg_session_wait(self->session, at_ns);
     self->sent_at_ns = tg_now_ns();
     return tg_session_goes_on(self->session);
 }

@@ -124,6 +124,15 @@ def test_a_restart_that_goes_wrong_ends_the_run(send, command, wanted):
     assert wanted in run.result.stderr
 
 
+def test_a_failed_restart_is_quoted_to_its_end_and_without_any_part_of_a_key(tailgate):
+    key = "sk-" + "Zq7" * 40
+    command = 'printf "%s %0378d and that is why" "$KEY" 0; exit 1'
+    flags = ("--url", f"127.0.0.1:{free_port()}", "--model", "m", "--api-key-env", "KEY", "--cold-start", command)
+    stderr = tailgate("bench", *flags, env={"KEY": key}, expect=1).stderr
+    assert "0 and that is why" in stderr
+    assert "Zq7" not in stderr
+
+
 def test_a_cold_start_is_answered_even_if_its_made_up_prompt_fails_the_check(send, serve):
     server = serve(Http1Server(lambda request: answer_with_usage(request, "{}" if request.number else "a story")))
     summary = send(server.url, "--cold-start", "true", "--cold-trials", 1, "--expect", "json").result.json
