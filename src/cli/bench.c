@@ -35,8 +35,7 @@ static const tg_flag_relation relations[] = {{"read-key-env", .needs = "listen"}
 /* Whatever went wrong, what was measured is shown. */
 static tg_exit summarise(const tg_run *run, bool json, tg_error *err) {
     const tg_summary *summary = &run->analysis.summary;
-    tg_error not_stored;
-    if (!tg_analysis_store(&run->analysis, run->folder.path, &not_stored) && !err->kind) *err = not_stored;
+    tg_run_store(run, err);
     bool has_started = run->manifest.state != TG_RUN_NOT_STARTED;
     if (has_started || json) tg_analysis_show(&run->analysis, json);
     if (has_started) tg_output_remark("run folder", "%s", run->folder.path);
@@ -98,7 +97,7 @@ static tg_exit measure(tg_bench_job *job, const watched_settings *settings, tg_e
     tg_span_settings_free(spans);
     tg_say_losses(&counts);
     if (job->run.folder.path) return summarise(&job->run, job->settings->judging.json, err);
-    return tg_interrupted() ? TG_EXIT_INTERRUPTED : tg_exit_for(err);
+    return tg_exit_unfinished(err);
 }
 
 static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) {

@@ -228,12 +228,10 @@ void tg_bench_job_deinit(tg_bench_job *job) {
 
 bool tg_bench_job_find_endpoint(tg_bench_job *job, tg_error *err) {
     if (!tg_bench_job_check_size(job, err) || !tg_origin_resolve(&job->endpoint.origin, err)) return false;
-    if (!tg_endpoint_find_model(&job->endpoint, err)) {
-        if (job->plan.cold_start.command && err->kind == TG_ERR_RUN)
-            tg_error_advise(err, "with --cold-start and a server that is not up yet, name the model with --model");
-        return false;
-    }
-    return true;
+    if (tg_endpoint_find_model(&job->endpoint, err)) return true;
+    if (job->plan.cold_start.command && err->kind == TG_ERR_RUN)
+        tg_error_advise(err, "with --cold-start and a server that is not up yet, name the model with --model");
+    return false;
 }
 
 bool tg_bench_job_run(tg_bench_job *job, tg_error *err) {

@@ -80,8 +80,9 @@ void tg_bench_job_announce(const tg_bench_job *job);
 void tg_bench_job_describe(tg_bench_job *job);
 /* What --dry-run prints: sample requests, and the expected tokens and cost. */
 bool tg_bench_job_preview(tg_bench_job *job, tg_buf *out, tg_error *err);
-bool tg_bench_job_may_be_billed(const tg_bench_job *job);
 /* Prints that. */
 tg_exit tg_bench_job_show_preview(tg_bench_job *job, tg_error *err);
+/* Whether it sends a key to a public host. */
+bool tg_bench_job_may_be_billed(const tg_bench_job *job);
 /* Fails for a large plan on what may be a paid API, unless the user has agreed to it. */
 bool tg_bench_job_check_size(const tg_bench_job *job, tg_error *err);

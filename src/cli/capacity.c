@@ -188,9 +188,7 @@ static tg_run_state take_step(search *self, const tg_step *step, tg_error *err) 
     self->job.plan.out = path.text;
     if (begin_run(self, step, err)) tg_capacity_run_step(&self->capacity, step, run, err);
     self->job.plan.out = NULL;
-    tg_error not_stored;
-    if (run->folder.path && !tg_analysis_store(&run->analysis, run->folder.path, &not_stored) && !err->kind)
-        *err = not_stored;
+    tg_run_store(run, err);
     if (self->capacity.count > before) show_step(self, name);
     if (self->job.plan.spend) self->report.cost = atomic_load(&self->job.spend.committed);
     if (tg_interrupted()) return TG_RUN_INTERRUPTED;
@@ -239,9 +237,7 @@ static tg_exit finish(search *self, tg_error *err) {
     else
         tg_capacity_report_text(&self->report, &verdict, &style, &text);
     tg_output_result(&text);
-    const tg_warnings *warnings = &self->report.warnings;
-    for (size_t i = 0; i < warnings->count; i++)
-        tg_output_remark("warning", "%s: %s", warnings->items[i].code, warnings->items[i].message);
+    tg_output_warnings(&self->report.warnings);
     tg_output_remark("folder", "%s", self->folder);
     return exit_code(self, &answer, err);
 }
@@ -259,7 +255,7 @@ static void name_search(search *self) {
 
 static tg_exit measure(search *self, tg_error *err) {
     tg_catch_interrupts();
-    if (!tg_bench_job_find_endpoint(&self->job, err)) return tg_interrupted() ? TG_EXIT_INTERRUPTED : tg_exit_for(err);
+    if (!tg_bench_job_find_endpoint(&self->job, err)) return tg_exit_unfinished(err);
     name_search(self);
     tg_capacity *capacity = &self->capacity;
     self->state = TG_RUN_RUNNING;
@@ -270,7 +266,7 @@ static tg_exit measure(search *self, tg_error *err) {
     }
     if (self->state == TG_RUN_RUNNING) self->state = TG_RUN_COMPLETE;
     if (capacity->count) return finish(self, err);
-    return tg_interrupted() ? TG_EXIT_INTERRUPTED : tg_exit_for(err);
+    return tg_exit_unfinished(err);
 }
 
 static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) {

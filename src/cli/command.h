@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/signals.h"
 #include "cli/options.h"
 
 typedef enum {
@@ -31,6 +32,11 @@ tg_exit tg_command_run(const tg_command *command, int argc, char *const *argv, t
 
 static inline tg_exit tg_exit_for(const tg_error *err) {
     return err->kind == TG_ERR_USAGE ? TG_EXIT_USAGE : TG_EXIT_RUN_FAILED;
+}
+
+/* The same for work that an interrupt may have ended. */
+static inline tg_exit tg_exit_unfinished(const tg_error *err) {
+    return tg_interrupted() ? TG_EXIT_INTERRUPTED : tg_exit_for(err);
 }
 
 /* --max-body and its like, for a tg_limit_set in the settings. The command copies that to tg_limits. */

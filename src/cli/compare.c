@@ -122,7 +122,7 @@ static tg_exit compare(comparing *self, const char *const folders[TG_SIDES], tg_
     }
     write_as(self, &self->destination, err);
     if (self->destination.json_too) write_as(self, &(tg_destination){.format = TG_AS_JSON}, err);
-    tg_show_warnings(&self->comparison.warnings);
+    tg_output_warnings(&self->comparison.warnings);
     if (self->folder) {
         write_as(self,
                  &(tg_destination){.format = TG_AS_JSON, .path = tg_path_in(self->folder, TG_COMPARISON_FILE).text},

@@ -5,7 +5,7 @@
 
 #include "base/signals.h"
 #include "cli/output.h"
-#include "format/json_scan.h"
+#include "format/json_members.h"
 #include "load/interleave.h"
 
 static const char *const side_keys[TG_SIDES] = {"a", "b"};
@@ -98,24 +98,21 @@ static bool keep_sides_apart(tg_live_comparison *live, tg_error *err) {
     return true;
 }
 
-static double number_at(tg_slice document, const char *key, const char *inner_key) {
-    tg_slice value = tg_json_find(document, tg_slice_of(key));
-    tg_json json = tg_json_over(inner_key ? tg_json_find(value, tg_slice_of(inner_key)) : value);
-    double number;
-    return tg_json_number(&json, &number) ? number : NAN;
-}
-
-static void put_sum(tg_writer *writer, const tg_buf plans[TG_SIDES], const char *key, const char *inner_key) {
-    tg_put_number(writer, inner_key ? inner_key : key,
-                  number_at(tg_buf_slice(&plans[TG_A]), key, inner_key) +
-                      number_at(tg_buf_slice(&plans[TG_B]), key, inner_key));
+/* `object` is the member of a plan that holds the key, or NULL for the plan itself. */
+static void put_sum(tg_writer *writer, const tg_buf plans[TG_SIDES], const char *object, const char *key) {
+    double sum = 0;
+    for (size_t side = 0; side < TG_SIDES; side++) {
+        tg_slice plan = tg_buf_slice(&plans[side]);
+        sum += tg_json_number_at(object ? tg_json_at(plan, object) : plan, key);
+    }
+    tg_put_number(writer, key, sum);
 }
 
 static void join_json_previews(const tg_buf plans[TG_SIDES], tg_buf *out) {
     tg_writer writer = {.out = out, .indented_levels = 1};
     tg_put_object(&writer, NULL);
     tg_put_bool(&writer, "dry_run", true);
-    put_sum(&writer, plans, "requests", NULL);
+    put_sum(&writer, plans, NULL, "requests");
     tg_put_object(&writer, "tokens");
     put_sum(&writer, plans, "tokens", "input");
     put_sum(&writer, plans, "tokens", "output");
@@ -184,9 +181,7 @@ bool tg_live_comparison_run(tg_live_comparison *live, tg_error *err) {
     bool both_measured = true;
     for (size_t side = 0; side < TG_SIDES; side++) {
         const tg_run *run = &live->jobs[side].run;
-        tg_error not_stored;
-        if (run->folder.path && !tg_analysis_store(&run->analysis, run->folder.path, &not_stored) && !err->kind)
-            *err = not_stored;
+        tg_run_store(run, err);
         both_measured &= run->analysis.tally.total && run->manifest.state != TG_RUN_NOT_STARTED;
     }
     if (!both_measured && !err->kind && !tg_interrupted())

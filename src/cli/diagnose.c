@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/report_output.h"
+#include "cli/span_files.h"
 #include "diagnose/joined_spans.h"
 #include "load/probes.h"
 #include "report/findings.h"
@@ -37,7 +38,6 @@ static void show(const tg_analysis *analysis, bool json) {
     tg_style style = tg_style_of(STDOUT_FILENO);
     tg_write_findings(analysis, &style, &text);
     tg_output_result(&text);
-    tg_buf_deinit(&text);
 }
 
 static void on_record(void *analysis, const tg_record *record) { tg_analysis_add(analysis, record); }
@@ -59,15 +59,6 @@ static bool blame_stage(tg_run_pool *pool, const tg_span_set *spans, tg_analysis
     if (joined.slowest) tg_span_tree_build(slowest, joined.slowest);
     tg_joined_spans_deinit(&joined);
     return was_read;
-}
-
-static bool read_spans(const tg_texts *paths, tg_span_set *spans, tg_error *err) {
-    tg_notes notes = {0};
-    bool valid = true;
-    for (size_t i = 0; valid && i < paths->count; i++) valid = tg_span_set_read(spans, paths->items[i], &notes, err);
-    for (size_t i = 0; i < notes.count; i++) tg_output_remark("note", "%s", notes.items[i]);
-    tg_notes_deinit(&notes);
-    return valid;
 }
 
 static bool store_page(const char *path, const tg_analysis *analysis, const tg_span_tree *slowest, tg_error *err) {
@@ -114,7 +105,7 @@ static tg_exit read_run(const diagnose_settings *settings, const tg_arguments *a
     tg_span_tree slowest = {0};
     bool valid = check_flags_for_folder(arguments, err) && tg_run_pool_open(&pool, arguments->operands.items, 1, err) &&
                  tg_judging_apply(&settings->bench.judging, &pool.manifest, err) && analyse(&pool, &analysis, err) &&
-                 read_spans(&settings->span_paths, spans, err) &&
+                 tg_read_span_files(&settings->span_paths, spans, err) &&
                  (!settings->span_paths.count || blame_stage(&pool, spans, &analysis, &slowest, err)) &&
                  (!settings->html_path || store_page(settings->html_path, &analysis, &slowest, err));
     if (valid) show(&analysis, settings->bench.judging.json);
@@ -150,9 +141,8 @@ static tg_exit probe(tg_bench_job *job, tg_error *err) {
     tg_catch_interrupts();
     tg_bench_job_run(job, err);
     const tg_run *run = &job->run;
-    if (!run->folder.path) return tg_interrupted() ? TG_EXIT_INTERRUPTED : tg_exit_for(err);
-    tg_error not_stored;
-    if (!tg_analysis_store(&run->analysis, run->folder.path, &not_stored) && !err->kind) *err = not_stored;
+    if (!run->folder.path) return tg_exit_unfinished(err);
+    tg_run_store(run, err);
     bool json = job->settings->judging.json, has_started = run->manifest.state != TG_RUN_NOT_STARTED;
     if (has_started || json) show(&run->analysis, json);
     if (has_started) tg_output_remark("run folder", "%s", run->folder.path);

@@ -87,7 +87,7 @@ static tg_exit exit_for_result(const tg_result *result) {
 }
 
 static void warn_of(tg_notes *notes) {
-    for (size_t i = 0; i < notes->count; i++) tg_output_remark("warning", "%s", notes->items[i]);
+    tg_output_notes("warning", notes);
     tg_notes_deinit(notes);
     *notes = (tg_notes){0};
 }

@@ -110,7 +110,7 @@ static bool read_inputs(job *work, tg_error *err) {
                   tg_npy_read(settings->embeddings_path, work->catalogue.titles.rows, &work->embedded.matrix, err)) &&
                  (!settings->events_path ||
                   tg_events_read(&work->events, settings->events_path, &work->catalogue, &work->notes, err));
-    for (size_t i = 0; i < work->notes.count; i++) tg_output_remark("note", "%s", work->notes.items[i]);
+    tg_output_notes("note", &work->notes);
     return valid;
 }
 
@@ -289,7 +289,7 @@ static tg_exit run(void *untyped, const tg_arguments *arguments, tg_error *err) 
     tg_buf_deinit(&work.cache_path);
     tg_buf_deinit(&work.vector_bytes);
     tg_buf_deinit(&work.link);
-    return done ? TG_EXIT_OK : tg_interrupted() ? TG_EXIT_INTERRUPTED : tg_exit_for(err);
+    return done ? TG_EXIT_OK : tg_exit_unfinished(err);
 }
 
 const tg_command tg_index_command = {

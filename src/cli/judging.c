@@ -47,8 +47,7 @@ void tg_summary_show(const tg_summary *summary, bool json) {
     else
         tg_report_write(summary, &style, &text);
     tg_output_result(&text);
-    for (size_t i = 0; i < summary->warnings.count; i++)
-        tg_output_remark("warning", "%s: %s", summary->warnings.items[i].code, summary->warnings.items[i].message);
+    tg_output_warnings(&summary->warnings);
 }
 
 void tg_analysis_show(const tg_analysis *analysis, bool json) {

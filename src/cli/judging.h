@@ -1,5 +1,4 @@
-/* What `bench` and `report` share: the flags that judge a run, and how its summary is shown and becomes an exit code.
- */
+/* The flags that judge a run, and how its summary is shown and becomes an exit code. */
 #pragma once
 
 #include "cli/command.h"

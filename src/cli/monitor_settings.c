@@ -256,8 +256,7 @@ void tg_monitor_setup_deinit(tg_monitor_setup *setup) {
         tg_tally_deinit(&setup->probed[i].tally);
         tg_options_deinit(endpoint_groups, &setup->own[i].probe, &setup->own[i].arguments);
     }
-    for (size_t i = 0; i < setup->owned.count; i++) free((char *)setup->owned.items[i]);
-    free(setup->owned.items);
+    tg_texts_free_all(&setup->owned);
     free(setup->probed);
     free(setup->own);
     tg_yaml_deinit(&setup->file);

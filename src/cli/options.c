@@ -184,10 +184,8 @@ void tg_options_deinit(const tg_option_group *groups, void *settings, tg_argumen
     for (const tg_option_group *group = groups; group->options; group++)
         for (const tg_option *option = group->options; option->name; option++)
             if (option->type == TG_OPT_LIST) free(((tg_texts *)tg_option_field(group, option, settings))->items);
-    for (size_t i = 0; i < arguments->shown_args.count; i++) free((char *)arguments->shown_args.items[i]);
-    for (size_t i = 0; i < arguments->owned.count; i++) free((char *)arguments->owned.items[i]);
-    free(arguments->owned.items);
-    free(arguments->shown_args.items);
+    tg_texts_free_all(&arguments->shown_args);
+    tg_texts_free_all(&arguments->owned);
     free(arguments->operands.items);
     free(arguments->given.items);
 }

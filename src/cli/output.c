@@ -27,6 +27,15 @@ void tg_output_remark(const char *label, const char *format, ...) {
     tg_buf_deinit(&text);
 }
 
+void tg_output_notes(const char *label, const tg_notes *notes) {
+    for (size_t i = 0; i < notes->count; i++) tg_output_remark(label, "%s", notes->items[i]);
+}
+
+void tg_output_warnings(const tg_warnings *warnings) {
+    for (size_t i = 0; i < warnings->count; i++)
+        tg_output_remark("warning", "%s: %s", warnings->items[i].code, warnings->items[i].message);
+}
+
 void tg_output_error(const tg_error *err, bool json) {
     tg_output_remark("error", "%s", err->message);
     if (err->remedy[0]) tg_output_remark("hint", "%s", err->remedy);

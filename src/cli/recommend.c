@@ -145,7 +145,6 @@ static bool show(const recommend_settings *settings, const tg_trial *trial, tg_r
     else
         tg_write_recommendation(record, tg_trial_index(trial), &text);
     tg_output_result(&text);
-    tg_buf_deinit(&text);
     return true;
 }
 

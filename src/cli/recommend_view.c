@@ -6,10 +6,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "format/json_members.h"
 #include "llm/dialect.h"
 #include "report/style.h"
-
-static tg_slice member(tg_slice object, const char *key) { return tg_json_find(object, tg_slice_of(key)); }
 
 /* Line by line, without control codes. */
 static void add_lines(tg_slice string, const char *indent, tg_buf *out) {
@@ -33,22 +32,23 @@ static tg_json items_of(tg_slice array) {
 static tg_slice next_item(tg_json *items) { return tg_json_item(items) ? tg_json_skip(items) : TG_LIT(""); }
 
 static void add_message(tg_slice message, const tg_style *style, tg_buf *out) {
-    tg_slice content = member(message, "content");
-    tg_buf_printf(out, "  %s%.*s:%s\n", style->dim, TG_SLICE_ARG(tg_unquoted(member(message, "role"))), style->plain);
+    tg_slice content = tg_json_at(message, "content");
+    tg_buf_printf(out, "  %s%.*s:%s\n", style->dim, TG_SLICE_ARG(tg_unquoted(tg_json_at(message, "role"))),
+                  style->plain);
     add_lines(content, "    ", out);
     for (tg_json parts = items_of(content); tg_json_item(&parts);) {
-        tg_slice part = tg_json_skip(&parts), url = member(member(part, "image_url"), "url");
-        add_lines(member(part, "text"), "    ", out);
+        tg_slice part = tg_json_skip(&parts), url = tg_json_at(tg_json_at(part, "image_url"), "url");
+        add_lines(tg_json_at(part, "text"), "    ", out);
         add_lines(tg_slice_starts(url, TG_LIT("\"data:")) ? TG_LIT("\"data:...\"") : url, "      image: ", out);
     }
 }
 
 static void add_prompt(tg_slice prompt, const tg_record *record, const tg_style *style, tg_buf *out) {
     tg_buf_printf(out, "%sPrompt%s%s\n", style->bold, record->step_ns[TG_INFER] < 0 ? " (not sent)" : "", style->plain);
-    for (tg_json messages = items_of(member(prompt, "messages")); tg_json_item(&messages);)
+    for (tg_json messages = items_of(tg_json_at(prompt, "messages")); tg_json_item(&messages);)
         add_message(tg_json_skip(&messages), style, out);
-    add_lines(member(prompt, "query"), "  query: ", out);
-    for (tg_json documents = items_of(member(prompt, "documents")); tg_json_item(&documents);)
+    add_lines(tg_json_at(prompt, "query"), "  query: ", out);
+    for (tg_json documents = items_of(tg_json_at(prompt, "documents")); tg_json_item(&documents);)
         add_lines(tg_json_skip(&documents), "  - ", out);
     tg_buf_add_char(out, '\n');
 }
@@ -61,12 +61,12 @@ static void add_section(const char *title, tg_slice string, const tg_style *styl
 }
 
 static void add_ranking(tg_slice reply, const tg_index *index, const tg_style *style, tg_buf *out) {
-    tg_json scores = items_of(member(reply, "scores")), reasons = items_of(member(reply, "reasons"));
-    bool has_reasons = member(reply, "reasons").len;
+    tg_json scores = items_of(tg_json_at(reply, "scores")), reasons = items_of(tg_json_at(reply, "reasons"));
+    bool has_reasons = tg_json_at(reply, "reasons").len;
     tg_buf id = {0};
     int place = 0;
     tg_buf_printf(out, "%sRanking%s\n%s     score  item%s\n", style->bold, style->plain, style->dim, style->plain);
-    for (tg_json items = items_of(member(reply, "ranked_items")); tg_json_item(&items); id.len = 0) {
+    for (tg_json items = items_of(tg_json_at(reply, "ranked_items")); tg_json_item(&items); id.len = 0) {
         tg_json_unescape(tg_unquoted(tg_json_skip(&items)), &id);
         tg_buf_printf(out, "%3d. %5d  ", ++place, (int)tg_count_in(next_item(&scores)));
         tg_text_add_printable(out, tg_buf_slice(&id));
@@ -110,10 +110,10 @@ static void add_verdict(const tg_record *record, tg_buf *out) {
 void tg_write_recommendation(const tg_record *record, const tg_index *index, tg_buf *out) {
     tg_style style = tg_style_of(STDOUT_FILENO);
     tg_slice reply = tg_buf_slice(&record->answer);
-    add_section("Retrieval went on without", member(reply, "lookup_error"), &style, out);
-    add_prompt(member(reply, "prompt"), record, &style, out);
-    add_section("The model's reply", member(reply, "model_reply"), &style, out);
-    add_section("The call's error", member(reply, "model_error"), &style, out);
+    add_section("Retrieval went on without", tg_json_at(reply, "lookup_error"), &style, out);
+    add_prompt(tg_json_at(reply, "prompt"), record, &style, out);
+    add_section("The model's reply", tg_json_at(reply, "model_reply"), &style, out);
+    add_section("The call's error", tg_json_at(reply, "model_error"), &style, out);
     add_ranking(reply, index, &style, out);
     add_verdict(record, out);
 }

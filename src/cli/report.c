@@ -53,9 +53,9 @@ static bool prepare(report *self, const tg_texts *folders, tg_error *err) {
                        "the run folder is missing");
     if (!tg_destination_choose(&self->destination, settings->format, settings->judging.json, settings->out, err))
         return false;
-    if (settings->by.count && self->destination.format > TG_AS_JUNIT)
-        return tg_fail(err, TG_ERR_USAGE, "use text, json, markdown or csv", "the %s format has no place for --by",
-                       tg_report_format_names[self->destination.format]);
+    if (settings->by.count && self->destination.format == TG_AS_VLLM)
+        return tg_fail(err, TG_ERR_USAGE, "use text, json, markdown, csv or html",
+                       "the %s format has no place for --by", tg_report_format_names[self->destination.format]);
     self->slicing_count = settings->by.count;
     self->slicings = tg_alloc(self->slicing_count, sizeof *self->slicings);
     for (size_t i = 0; i < self->slicing_count; i++)
@@ -115,7 +115,7 @@ static tg_exit show(const report *self, tg_error *err) {
         tg_export_report(&view, TG_AS_JSON, &to->style, &text);
         tg_output_result(&text);
     }
-    tg_show_warnings(&self->analysis.summary.warnings);
+    tg_output_warnings(&self->analysis.summary.warnings);
     if (!err->kind) *err = self->pool.problem;
     return tg_summary_exit(&self->analysis.summary, err);
 }

@@ -80,11 +80,6 @@ bool tg_destination_write(const tg_destination *to, tg_buf *text, tg_error *err)
     return written;
 }
 
-void tg_show_warnings(const tg_warnings *warnings) {
-    for (size_t i = 0; i < warnings->count; i++)
-        tg_output_remark("warning", "%s: %s", warnings->items[i].code, warnings->items[i].message);
-}
-
 void tg_show_notes(const tg_run_pool *pool) {
     for (size_t i = 0; i < pool->notes.count; i++) tg_output_remark("note", "%s", pool->notes.items[i].message);
 }

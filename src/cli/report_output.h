@@ -19,6 +19,5 @@ bool tg_destination_choose(tg_destination *to, int format, bool json, const char
 /* Empties the buffer. */
 bool tg_destination_write(const tg_destination *to, tg_buf *text, tg_error *err);
 
-void tg_show_warnings(const tg_warnings *warnings);
 /* A pool's notes, on stderr. */
 void tg_show_notes(const tg_run_pool *pool);

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/span_files.h"
 #include "report/html.h"
 #include "report/trace_report.h"
 
@@ -35,12 +36,7 @@ static bool read_files(tg_span_set *set, const tg_texts *paths, tg_error *err) {
     if (!paths->count)
         return tg_fail(err, TG_ERR_USAGE, "name one of OTLP, Jaeger or Zipkin JSON, as in tailgate trace spans.json",
                        "the span file is missing");
-    tg_notes notes = {0};
-    bool valid = true;
-    for (size_t i = 0; valid && i < paths->count; i++) valid = tg_span_set_read(set, paths->items[i], &notes, err);
-    for (size_t i = 0; i < notes.count; i++) tg_output_remark("note", "%s", notes.items[i]);
-    tg_notes_deinit(&notes);
-    return valid;
+    return tg_read_span_files(paths, set, err);
 }
 
 static bool blame_what_if(tg_error *err) {

@@ -34,7 +34,7 @@ const tg_option tg_alert_options[] = {
 tg_span_settings *tg_load_span_settings(const tg_span_wishes *wishes) {
     tg_notes warnings = {0};
     tg_span_settings *settings = tg_span_settings_load(wishes, &warnings);
-    for (size_t i = 0; i < warnings.count; i++) tg_output_remark("warning", "%s", warnings.items[i]);
+    tg_output_notes("warning", &warnings);
     tg_notes_deinit(&warnings);
     return settings;
 }

@@ -123,7 +123,7 @@ static bool open_files(const tg_workload_settings *settings, tg_workload_files *
             settings->dataset, settings->shuffle, (uint64_t)settings->seed, &notes, err);
     if (settings->trace) files->trace = tg_trace_open(settings->trace, &notes, err);
     bool opened = (!settings->dataset || files->dataset) && (!settings->trace || files->trace);
-    for (size_t i = 0; opened && i < notes.count; i++) tg_output_remark("note", "%s", notes.items[i]);
+    if (opened) tg_output_notes("note", &notes);
     tg_notes_deinit(&notes);
     return opened && load_images(&settings->images, files, err);
 }
