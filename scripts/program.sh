@@ -27,7 +27,7 @@ mlflow)
     ;;
 litellm)
     own=${TAILGATE_LITELLM:-} source=PyPI
-    folder=litellm-1.114.1 packages=('litellm[proxy]==1.114.1') size='700 MB'
+    folder=litellm-1.108.22 packages=('litellm[proxy]==1.108.22') size='700 MB'
     ;;
 aiperf)
     own=${TAILGATE_AIPERF:-} source=PyPI
@@ -39,7 +39,7 @@ guidellm)
     ;;
 vllm)
     own=${TAILGATE_VLLM:-} source=PyPI
-    folder=vllm-0.35.0 packages=(vllm==0.35.0) size='8 GB'
+    folder=vllm-0.35.0 packages=(vllm==0.35.0 pandas) size='8 GB'
     ;;
 actionlint)
     own=$(command -v actionlint || true) remedy='put actionlint on the PATH'
