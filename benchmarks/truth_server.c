@@ -1,7 +1,8 @@
 /* A chat endpoint on loopback that knows when each request arrived and when each token was sent.
  *
  * It prints its port and serves until its input ends. Only then, so that writing disturbs no timing, does it print
- * a line for each finished reply: the trace id ("-" for none), the arrival and each send, in Unix nanoseconds.
+ * a line for each finished reply: its key, the arrival and each send, in Unix nanoseconds. The key is the trace id,
+ * or else the number that follows "request-key-" in the prompt, or else "-".
  * An arrival is the kernel's stamp on the request's last bytes; a send is the clock just before the system call. */
 #include <errno.h>
 #include <inttypes.h>
@@ -26,6 +27,7 @@
 #define CLOSING_EVENTS DELTA("\"length\"", "") USAGE_EVENT "data: [DONE]\n\n"
 
 #define STREAM_HEAD "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+#define KEY_MARK "request-key-"
 #define NOT_FOUND "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
 
 enum { REQUEST_BYTES = 8192, CHUNK_BYTES = 1280, TRACE_ID_LENGTH = 32, EVENTS_AT_ONCE = 256, SENDS_AT_ONCE = 64 };
@@ -37,7 +39,7 @@ typedef struct {
 
 typedef struct {
     tg_link link;
-    char trace_id[TRACE_ID_LENGTH + 1];
+    char key[TRACE_ID_LENGTH + 1];
     int64_t arrived_at_ns;
     int sent_count;
     int64_t sent_at_ns[];
@@ -132,12 +134,20 @@ static bool request_is_whole(const connection *client) {
     return head_end && (long)strlen(head_end + 4) >= (declared ? strtol(declared, NULL, 10) : 0);
 }
 
-static void start_reply(connection *client, int64_t arrived_at_ns) {
+static tg_slice request_key(const connection *client) {
     const char *trace_id = header_value(client, "\r\ntraceparent: 00-");
+    if (trace_id) return (tg_slice){trace_id, strnlen(trace_id, TRACE_ID_LENGTH)};
+    const char *mark = strstr(client->request, KEY_MARK);
+    const char *number = mark ? mark + strlen(KEY_MARK) : "";
+    size_t digits = strspn(number, "0123456789");
+    return digits ? (tg_slice){number, digits} : TG_LIT("-");
+}
+
+static void start_reply(connection *client, int64_t arrived_at_ns) {
+    tg_slice key = request_key(client);
     client->reply = allocated(sizeof(reply) + (size_t)server.tokens * sizeof(int64_t));
     client->reply->arrived_at_ns = arrived_at_ns;
-    snprintf(client->reply->trace_id, sizeof client->reply->trace_id, "%.*s", TRACE_ID_LENGTH,
-             trace_id ? trace_id : "-");
+    snprintf(client->reply->key, sizeof client->reply->key, "%.*s", (int)key.len, key.ptr);
     client->due_at_ns = tg_now_ns() + server.ttft_ns;
     tg_list_push_back(&server.awaiting_first, &client->link);
     send_whole(client, TG_LIT(STREAM_HEAD));
@@ -224,7 +234,7 @@ static void serve_until_input_ends(void) {
 static void print_finished(void) {
     for (tg_link *link = server.finished.next; link != &server.finished; link = link->next) {
         const reply *done = TG_OWNER(link, reply, link);
-        printf("%s %" PRId64, done->trace_id, done->arrived_at_ns);
+        printf("%s %" PRId64, done->key, done->arrived_at_ns);
         for (int i = 0; i < done->sent_count; i++) printf(" %" PRId64, done->sent_at_ns[i]);
         putchar('\n');
     }
