@@ -1,5 +1,5 @@
 # The instruments that run.py measures with. They borrow inline helpers from src/base and link none of Tailgate.
-foreach(name truth_server bare_reader meter)
+foreach(name truth_server instant_server bare_reader meter)
   add_executable(${name} ${name}.c)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PRIVATE tg_warnings)

@@ -74,6 +74,11 @@ def join(record_lines: Iterable[str], served: Iterable[Served]) -> list[Call]:
     return sorted(calls, key=lambda call: call.start_at_ns)
 
 
+def check_all_were_open_at_once(served: Sequence[Served]) -> None:
+    if max(each.arrived_at_ns for each in served) > min(each.sent_at_ns[-1] for each in served):
+        raise BenchmarkError("a stream ended before the last one began; the machine is too busy")
+
+
 def percentile(values: Sequence[int], percent: int) -> int:
     """Nearest rank, as in Tailgate's own summaries."""
     return sorted(values)[math.ceil(len(values) * percent / 100) - 1]

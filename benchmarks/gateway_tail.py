@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from accuracy import BenchmarkError
-from gateway_cost import Server, announcing
 from rig import Rig, pinned, run_to_end
+from servers import Server, announcing
 from table import Figure
 
 LOAD = "5% stall 2 s (simulated)"

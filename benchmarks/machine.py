@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import resource
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -43,6 +44,20 @@ def busy_share(cores: tuple[int, int]) -> float:
     started_s, idle_before_s = time.monotonic(), idle_s()
     time.sleep(0.5)
     return max(0, 1 - (idle_s() - idle_before_s) / (time.monotonic() - started_s) / len(cores))
+
+
+def system_program(name: str) -> str:
+    program = shutil.which(name) or shutil.which(f"/usr/sbin/{name}")
+    if not program:
+        raise BenchmarkError(f"{name} is not installed; `make benchmark` installs it")
+    return program
+
+
+def version_of(name: str) -> str:
+    """Of a system program, by its `-v`, for which some use the error stream and an exit code of 1."""
+    said = subprocess.run([system_program(name), "-v"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    version = re.search(r"\d+\.\d+\.\d+", said.stdout.decode())
+    return f"{name} {version[0] if version else 'of an unknown version'}"
 
 
 def first_line_of(*command: str) -> str:

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from accuracy import BenchmarkError
-from gateway_cost import announcing
 from rig import Rig, pinned, run_to_end
+from servers import announcing
 from table import Figure
 
 DEADLINE_MS = 300

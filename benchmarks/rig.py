@@ -4,9 +4,10 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from accuracy import BenchmarkError, Call, Served, join
 
@@ -16,6 +17,7 @@ CLIENT_DEADLINE_S = 120
 
 # A client's command line, given the server's port and a scratch folder.
 Command = Callable[[int, Path], list[str]]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,21 @@ def pinned(core: int, *command: object) -> list[str]:
     return ["taskset", "--cpu-list", str(core), *map(str, command)]
 
 
-def run_to_end(command: list[str], name: str) -> None:
+def in_turn(trial: int, runs: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Another goes first in each trial. The results are in the order given."""
+    order = [(trial + step) % len(runs) for step in range(len(runs))]
+    results = {place: runs[place]() for place in order}
+    return [results[place] for place in range(len(runs))]
+
+
+def run_to_end(command: list[str], name: str) -> str:
+    """Gives its output."""
     # In its own process group, so that giving up on the meter also ends the client under it.
     with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as client:
         try:
-            _, errors = client.communicate(timeout=CLIENT_DEADLINE_S)
+            output, errors = client.communicate(timeout=CLIENT_DEADLINE_S)
         except subprocess.TimeoutExpired:
             raise BenchmarkError(f"{name} did not finish in {CLIENT_DEADLINE_S} s") from None
         finally:
@@ -50,6 +60,7 @@ def run_to_end(command: list[str], name: str) -> None:
                 os.killpg(client.pid, signal.SIGKILL)
     if client.returncode != 0:
         raise BenchmarkError(f"{name} exited with code {client.returncode}:\n{errors.strip()}")
+    return output
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Rig:
     server_core: int
     client_core: int
     tokens: int = 100  # in each reply
+    gap_ms: int = GAP_MS
 
     def program(self, name: str) -> str:
         path = self.build / name
@@ -82,7 +94,7 @@ class Rig:
         return self.run("the bare reader", command, requests)
 
     def run(self, name: str, command: Command, requests: int) -> Run:
-        serve = pinned(self.server_core, self.program("benchmarks/truth_server"), TTFT_MS, self.tokens, GAP_MS)
+        serve = pinned(self.server_core, self.program("benchmarks/truth_server"), TTFT_MS, self.tokens, self.gap_ms)
         with (
             tempfile.TemporaryDirectory(prefix="tailgate-benchmark-") as folder,
             subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server,

@@ -18,6 +18,7 @@ class Figure:
     value: float
     unit: str
     goal: float | None = None  # an upper bound
+    floor: float | None = None  # a goal that is a lower bound
 
 
 def three_digits(value: float) -> str:
@@ -30,6 +31,8 @@ def row(repeats: Sequence[Figure]) -> list[str]:
     median = statistics.median(values)
     spread = f"{three_digits(min(values))} to {three_digits(max(values))}" if len(values) > 1 else ""
     cells = [figure.load, figure.name, three_digits(median) + figure.unit, spread]
+    if figure.floor is not None:
+        return [*cells, f"≥ {figure.floor:g}{figure.unit}", "met" if median >= figure.floor else "missed"]
     if figure.goal is None:
         return [*cells, "", ""]
     return [*cells, f"≤ {figure.goal:g}{figure.unit}", "met" if median <= figure.goal else "missed"]

@@ -28,6 +28,8 @@ test     curl                       command -v curl
 test     clang-format-14?           command -v clang-format-14
 test     clang-tidy-14?             command -v clang-tidy-14
 bench    nginx-light                command -v nginx || test -x /usr/sbin/nginx
+bench    haproxy                    command -v haproxy || test -x /usr/sbin/haproxy
+bench    wrk                        command -v wrk
 fuzz     clang                      command -v clang
 fuzz     libclang-rt-dev?           ls "$(clang -print-runtime-dir)"/libclang_rt.fuzzer*
 fuzz     llvm                       command -v llvm-symbolizer
