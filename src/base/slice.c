@@ -15,8 +15,12 @@ bool tg_slice_eq_nocase(tg_slice a, tg_slice b) {
 }
 
 bool tg_slice_has_nocase(tg_slice slice, tg_slice part) {
+    if (!part.len) return true;
+    int first = lower(part.ptr[0]);
     for (size_t i = 0; i + part.len <= slice.len; i++)
-        if (tg_slice_eq_nocase(tg_slice_first(tg_slice_after(slice, i), part.len), part)) return true;
+        if (lower(slice.ptr[i]) == first &&
+            tg_slice_eq_nocase(tg_slice_first(tg_slice_after(slice, i), part.len), part))
+            return true;
     return false;
 }
 

@@ -6,19 +6,6 @@
 
 #include "base/text.h"
 
-int64_t tg_estimate_tokens(tg_slice text) {
-    tg_estimate estimate = {0};
-    while (text.len) {
-        uint32_t c = (unsigned char)text.ptr[0];
-        if (c < 0x80)
-            text = tg_slice_after(text, 1);
-        else
-            c = tg_utf8_take(&text);
-        tg_estimate_add(&estimate, c);
-    }
-    return estimate.tokens;
-}
-
 /* What each ASCII byte is, by a table and without a branch, since a processor cannot foresee where words end. The low
  * bits are a mask for the word's length, and the next says whether the byte is visible. */
 enum { IN_WORD = 7, VISIBLE = 8 };
@@ -84,4 +71,11 @@ size_t tg_estimate_add_ascii(tg_estimate *estimate, tg_slice text) {
     }
     *estimate = (tg_estimate){tokens, word_length};
     return length;
+}
+
+int64_t tg_estimate_tokens(tg_slice text) {
+    tg_estimate estimate = {0};
+    while ((text = tg_slice_after(text, tg_estimate_add_ascii(&estimate, text))).len)
+        tg_estimate_add(&estimate, tg_utf8_take(&text));
+    return estimate.tokens;
 }

@@ -58,10 +58,10 @@ void tg_plot_percentiles(tg_plot *plot, const char *label, const char *look, con
     double all = (double)(values->count + failed);
     tg_plot_series(plot, label, "steps", look);
     tg_plot_point(plot, 0, values->min, NULL);
+    tg_histogram_walk walk = {0};
     for (int64_t above = values->count - 1; above >= 0; above -= tg_max(1, above / STEP)) {
         int64_t place = values->count - above;
-        int64_t rank = (int64_t)((__int128_t)place * TG_WHOLE / values->count);
-        tg_plot_point(plot, (double)place / all, tg_histogram_percentile(values, rank), NULL);
+        tg_plot_point(plot, (double)place / all, tg_histogram_walk_to(values, &walk, place), NULL);
     }
 }
 

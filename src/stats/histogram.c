@@ -52,16 +52,21 @@ static const struct tg_bucket *next_bucket(const tg_histogram *histogram, int *i
     return NULL;
 }
 
+double tg_histogram_walk_to(const tg_histogram *histogram, tg_histogram_walk *walk, int64_t place) {
+    if (place <= 1) return histogram->min;
+    while (walk->passed < place) {
+        const struct tg_bucket *bucket = next_bucket(histogram, &walk->index);
+        if (!bucket) return histogram->max;
+        walk->passed += bucket->count;
+        walk->largest = bucket->largest;
+    }
+    return walk->largest;
+}
+
 double tg_histogram_percentile(const tg_histogram *histogram, int64_t rank) {
     if (!histogram->count) return NAN;
-    int64_t wanted = (int64_t)(((__int128_t)histogram->count * rank + TG_WHOLE - 1) / TG_WHOLE);
-    if (wanted <= 1) return histogram->min;
-    int index = 0;
-    for (const struct tg_bucket *bucket; (bucket = next_bucket(histogram, &index));) {
-        wanted -= bucket->count;
-        if (wanted <= 0) return bucket->largest;
-    }
-    return histogram->max;
+    int64_t place = (int64_t)(((__int128_t)histogram->count * rank + TG_WHOLE - 1) / TG_WHOLE);
+    return tg_histogram_walk_to(histogram, &(tg_histogram_walk){0}, place);
 }
 
 double tg_histogram_mean(const tg_histogram *histogram) {

@@ -24,3 +24,13 @@ double tg_histogram_percentile(const tg_histogram *histogram, int64_t rank);
 double tg_histogram_mean(const tg_histogram *histogram);
 double tg_histogram_deviation(const tg_histogram *histogram); /* of the values themselves, so over n and not n - 1 */
 int64_t tg_histogram_count_up_to(const tg_histogram *histogram, double value);
+
+/* For many values in one pass. A zeroed one stands at the start. */
+typedef struct {
+    int index;
+    int64_t passed;
+    double largest;
+} tg_histogram_walk;
+
+/* The value at that place in rising order, from 1. Places must not fall from one call to the next. */
+double tg_histogram_walk_to(const tg_histogram *histogram, tg_histogram_walk *walk, int64_t place);

@@ -28,6 +28,14 @@ void tg_prompt_add_tag(uint64_t salt, uint64_t number, tg_buf *out) {
     for (int i = 0; i < TAG_DIGITS; i++, tag /= 10) tg_buf_add_char(out, (char)('0' + tag % 10));
 }
 
+/* Adds up the bit that every small letter has and the padding lacks. */
+static size_t length_of(const char word[8]) {
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t letters;
+    memcpy(&letters, word, sizeof letters);
+    return (size_t)((letters >> 5 & ones) * ones >> 56);
+}
+
 /* The next `count` words of the list, which goes round, drawn without putting back. */
 static char *put_round(tg_random *random, size_t first, size_t count, size_t kept, char *at) {
     uint8_t left[WORD_COUNT];
@@ -36,7 +44,7 @@ static char *put_round(tg_random *random, size_t first, size_t count, size_t kep
         uint8_t *drawn = &left[tg_random_below(random, count)];
         *at++ = ' ';
         memcpy(at, words[*drawn], sizeof *words);
-        at += strlen(words[*drawn]);
+        at += length_of(words[*drawn]);
         *drawn = left[--count];
     }
     return at;
