@@ -49,7 +49,7 @@ benchmark-tools: all $(VENV)/installed
 
 benchmark: benchmark-tools
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
-	$(if $(filter --quick,$(ARGS)),,$(VENV)/bin/python benchmarks/vectors.py $(filter --write,$(ARGS)))
+	$(if $(filter --quick --only,$(ARGS)),,$(VENV)/bin/python benchmarks/vectors.py $(filter --write,$(ARGS)))
 
 benchmark-vectors: benchmark-tools
 	$(VENV)/bin/python benchmarks/vectors.py $(ARGS)

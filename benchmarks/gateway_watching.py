@@ -74,7 +74,9 @@ def watching(rig: Rig, load: Load) -> list[Figure]:
     added_us = watched_us - bare_us
     return [
         Figure(load.title, "Metrics, alerts and log per request", added_us / load.requests, " µs"),
-        Figure(load.title, "Metrics, alerts and log, CPU share", 100 * added_us / watched_us, "%", WATCHING_GOAL_PERCENT),
+        Figure(
+            load.title, "Metrics, alerts and log, CPU share", 100 * added_us / watched_us, "%", WATCHING_GOAL_PERCENT
+        ),
     ]
 
 

@@ -7,11 +7,12 @@ import resource
 import shutil
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from accuracy import BenchmarkError
 
-OPEN_FILES_NEEDED = 13000  # The gateway's default cap on requests in flight follows from it.
+OPEN_FILES_NEEDED = 13000  # For 10,000 streams, and for the gateway's default cap on requests in flight.
 
 
 def separate_cores() -> tuple[int, int]:
@@ -64,7 +65,7 @@ def first_line_of(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[0]
 
 
-def describe(tailgate: str) -> str:
+def describe(tailgate: str, peers: Sequence[str] = ()) -> str:
     cpu_info = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.*)", cpu_info, re.MULTILINE)
     hardware = f"{os.cpu_count()} CPUs ({model[1] if model else platform.machine()}"
@@ -72,4 +73,5 @@ def describe(tailgate: str) -> str:
     system = f"{platform.freedesktop_os_release()['PRETTY_NAME']}, Linux {platform.release().split('-')[0]}"
     compiler = first_line_of(os.environ.get("CC", "cc"), "--version")
     libuv = first_line_of("pkg-config", "--modversion", "libuv")
-    return f"{hardware}, {system}.\n{first_line_of(tailgate, '--version')}, {compiler}, libuv {libuv}."
+    programs = [first_line_of(tailgate, "--version"), compiler, f"libuv {libuv}", *peers]
+    return f"{hardware}, {system}.\n{', '.join(programs)}."

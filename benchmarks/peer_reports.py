@@ -1,6 +1,5 @@
 """Reads other load testers' reports and compares them with the truth server's log. Starts nothing, reads no clock."""
 
-import itertools
 import json
 import re
 import statistics
@@ -102,8 +101,3 @@ def busy_span_ns(pairs: Sequence[Pair]) -> tuple[int, int]:
     offset_ns = max(truth.sent_at_ns[0] - (said.start_at_ns + said.ttft_ns) for said, truth in pairs)
     ends_ns = (max(said.end_at_ns + offset_ns, truth.sent_at_ns[-1]) for said, truth in pairs)
     return min(truth.arrived_at_ns for _, truth in pairs), max(ends_ns)
-
-
-def most_at_once(served: Sequence[Served]) -> int:
-    changes = [change for reply in served for change in ((reply.arrived_at_ns, 1), (reply.sent_at_ns[-1], -1))]
-    return max(itertools.accumulate(step for _, step in sorted(changes)))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import peer_reports
-from accuracy import BenchmarkError
+from accuracy import BenchmarkError, Served
 from peer_reports import KEY_MARK, Reported
 from process_watch import watching
 from rig import Rig
@@ -117,10 +117,22 @@ KINDS = [
 
 
 @dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    program: Path
+    modules: Path
+
+
+@dataclass(frozen=True)
 class Tester:
     kind: Kind
-    program: str
-    version: str
+    package: Package
+
+    @property
+    def program(self) -> str:
+        inner = self.kind.inner_program
+        return str(self.package.modules / inner if inner else self.package.program)
 
     @property
     def name(self) -> str:
@@ -132,8 +144,12 @@ class Result:
     ttft_error_ms: float  # the mean of each request's absolute error
     cpu_per_event_us: float  # of all its processes, from the first request until it has read the last token
     peak_bytes: int  # the sum of its processes' proportional sizes
-    most_at_once: int  # streams that the server had under way together
-    arrivals_within_ms: float
+    arrivals_within_ms: float  # A tester that starts its streams one by one has had an easier task.
+
+    @staticmethod
+    def of(served: list[Served], ttft_error_ms: float, cpu_per_event_us: float, peak_bytes: int) -> "Result":
+        arrivals_ns = [request.arrived_at_ns for request in served]
+        return Result(ttft_error_ms, cpu_per_event_us, peak_bytes, (max(arrivals_ns) - min(arrivals_ns)) / 1e6)
 
 
 def isolated(folder: object) -> list[str]:
@@ -145,15 +161,18 @@ def output_of(*command: object) -> str:
     return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
 
-def install(kind: Kind) -> Tester:
-    program = Path(output_of(PROGRAM_SCRIPT, kind.package))
-    ask = f"import importlib.metadata as m; d = m.distribution({kind.package!r}); print(d.version, d.locate_file(''))"
+def install_package(name: str) -> Package:
+    program = Path(output_of(PROGRAM_SCRIPT, name))
+    ask = f"import importlib.metadata as m; d = m.distribution({name!r}); print(d.version, d.locate_file(''))"
     version, modules = output_of(program.parent / "python", "-c", ask).split(" ", 1)
-    if kind.inner_program:
-        program = Path(modules, kind.inner_program)
+    return Package(name, version, program, Path(modules))
+
+
+def install(kind: Kind) -> Tester:
+    tester = Tester(kind, install_package(kind.package))
     with tempfile.TemporaryDirectory(prefix="tailgate-benchmark-") as folder:
-        output_of(*isolated(folder), program, "--version")
-    return Tester(kind, str(program), version)
+        output_of(*isolated(folder), tester.program, "--version")
+    return tester
 
 
 def installed() -> list[Tester]:
@@ -180,12 +199,10 @@ def measure(tester: Tester, rig: Rig, streams: int) -> Result:
         except BenchmarkError as error:
             raise BenchmarkError(f"{tester.name}: {error}") from None
         except (OSError, LookupError, ValueError) as error:
-            raise BenchmarkError(f"cannot read the report of {tester.name} {tester.version}: {error!r}") from None
-    arrivals_ns = [request.arrived_at_ns for request in served]
-    return Result(
+            raise BenchmarkError(f"cannot read the report of {tester.name}: {error!r}") from None
+    return Result.of(
+        served,
         ttft_error_ms=peer_reports.ttft_error_ns(pairs) / 1e6,
         cpu_per_event_us=usage.cpu_within_ns(*peer_reports.busy_span_ns(pairs)) / 1e3 / (streams * rig.tokens),
         peak_bytes=usage.peak_bytes,
-        most_at_once=peer_reports.most_at_once(served),
-        arrivals_within_ms=(max(arrivals_ns) - min(arrivals_ns)) / 1e6,
     )

@@ -65,7 +65,12 @@ LITELLM_VARIABLES = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "LITE
 
 
 def gateway(
-    rig: Rig, upstream: int, _streams: int, scratch: Path, variables: Mapping[str, str] | None = None, **settings: object
+    rig: Rig,
+    upstream: int,
+    _streams: int,
+    scratch: Path,
+    variables: Mapping[str, str] | None = None,
+    **settings: object,
 ) -> AbstractContextManager[Server]:
     """It renames the model and keeps a provider's key out of the replies, which nginx and HAProxy do not have to do."""
     config = {

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from accuracy import BenchmarkError
 
-BEGIN = "<!-- begin: written by benchmarks/run.py -->"
 END = "<!-- end -->"
 HEADINGS = ["Load", "Figure", "Median", "Range", "Goal", "Verdict"]
 
@@ -46,7 +45,7 @@ def render(trials: Sequence[Sequence[Figure]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in rows)
 
 
-def replace_in(page: str, results: str, begin: str = BEGIN) -> str:
+def replace_in(page: str, results: str, begin: str) -> str:
     before, _, rest = page.partition(begin)
     _, found, after = rest.partition(END)
     if not found:

@@ -191,25 +191,12 @@ static void read_request(connection *client) {
 }
 
 static void accept_clients(void) {
-    for (int fd; (fd = accept4(server.listen_fd, NULL, NULL, SOCK_NONBLOCK)) >= 0;) {
+    for (int fd; (fd = accept_client(server.listen_fd)) >= 0;) {
         connection *client = allocated(sizeof *client);
         client->fd = fd;
         tg_link_init(&client->link);
         watch(server.epoll_fd, fd, (epoll_data_t){.ptr = client});
     }
-    if (errno != EAGAIN) err(1, "cannot accept");
-}
-
-static int listen_on_any_port(void) {
-    struct sockaddr_in address = loopback(0);
-    server.listen_fd = checked(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "open a socket");
-    /* Accepted sockets inherit both, so bytes that come before the accept are stamped too. */
-    turn_on(server.listen_fd, IPPROTO_TCP, TCP_NODELAY);
-    turn_on(server.listen_fd, SOL_SOCKET, SO_TIMESTAMPNS);
-    checked(bind(server.listen_fd, (struct sockaddr *)&address, sizeof address), "bind");
-    checked(listen(server.listen_fd, UINT16_MAX), "listen");
-    checked(getsockname(server.listen_fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}), "find the port");
-    return ntohs(address.sin_port);
 }
 
 static void serve_until_input_ends(void) {
@@ -253,8 +240,9 @@ int main(int argc, char **argv) {
     tg_link_init(&server.finished);
     prepare_chunks();
 
-    printf("%d\n", listen_on_any_port());
-    checked(fflush(stdout), "write the port");
+    server.listen_fd = listening_socket();
+    turn_on(server.listen_fd, SOL_SOCKET, SO_TIMESTAMPNS); /* So bytes that come before the accept are stamped too. */
+    announce_port(server.listen_fd);
     serve_until_input_ends();
     print_finished();
     return 0;

@@ -8,6 +8,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "benchmarks"))
 
+import rig
 import run
 import table
 from accuracy import BenchmarkError, Served, join, percentile
@@ -65,9 +66,29 @@ def test_the_median_trial_decides_a_goal(values, cells):
     assert table.row([table.Figure("load", "name", value, " ms", 0.2) for value in values])[2:] == cells
 
 
+@pytest.mark.parametrize(("values", "verdict"), [([0.7, 0.8, 0.9], "met"), ([0.7, 0.79, 5], "missed")])
+def test_a_floor_is_met_from_above(values, verdict):
+    assert table.row([table.Figure("load", "name", value, "×", floor=0.8) for value in values])[4:] == [
+        "≥ 0.8×",
+        verdict,
+    ]
+
+
+def test_each_goes_first_in_turn_and_the_results_keep_their_order():
+    for trial, order in enumerate(["abc", "bca", "cab", "abc"]):
+        ran = []
+        assert rig.in_turn(trial, [lambda name=name, ran=ran: ran.append(name) or name for name in "abc"]) == list(
+            "abc"
+        )
+        assert ran == list(order)
+
+
 def test_only_the_marked_part_of_the_page_is_rewritten():
-    marked = f"before\n{table.BEGIN}\n{{}}\n{table.END}\nafter\n"
-    assert table.replace_in(marked.format("old"), "new") == marked.format("new")
-    assert "new figures" in table.replace_in(run.PAGE.read_text(encoding="utf-8"), "new figures")
+    marked = f"<!-- a -->\nkept\n{table.END}\n<!-- b -->\n{{}}\n{table.END}\nafter\n"
+    assert table.replace_in(marked.format("old"), "new", "<!-- b -->") == marked.format("new")
+    for name in run.PARTS:
+        assert "new figures" in table.replace_in(
+            run.PAGE.read_text(encoding="utf-8"), "new figures", f"<!-- {name} -->"
+        )
     with pytest.raises(BenchmarkError, match="needs the lines"):
-        table.replace_in("no marks", "new")
+        table.replace_in("no marks", "new", "<!-- b -->")
