@@ -249,15 +249,11 @@ static void add_json(const job *work, tg_buf *out) {
 static tg_shown shown(size_t count) { return tg_show_count((int64_t)count); }
 
 static void add_summary(const job *work, tg_buf *out) {
-    enum { MOST_KEYS_SHOWN = 12 };
     tg_buf_printf(out, "Wrote %s (%s bytes)\n  items       %s\n  attributes  ", work->settings->out_path,
                   tg_show_count(work->built.size_bytes).text, shown(work->catalogue.titles.rows).text);
-    tg_index_table keys = tg_draft_table(&work->catalogue.keys.texts);
-    for (size_t key = 0; key < keys.rows && key < MOST_KEYS_SHOWN; key++)
-        tg_buf_printf(out, "%s%s", key ? ", " : "", tg_excerpt_of(tg_row_text(keys, key)).text);
-    if (keys.rows > MOST_KEYS_SHOWN) tg_buf_printf(out, " and %s more", shown(keys.rows - MOST_KEYS_SHOWN).text);
-    tg_buf_printf(out, "%s\n  events      %s\n  users       %s\n  baskets     %s\n  vectors     ",
-                  keys.rows ? "" : "none", shown(work->events.count).text, tg_show_count(user_count(work)).text,
+    tg_add_column_names(&work->catalogue.keys, out);
+    tg_buf_printf(out, "\n  events      %s\n  users       %s\n  baskets     %s\n  vectors     ",
+                  shown(work->events.count).text, tg_show_count(user_count(work)).text,
                   tg_show_count(work->built.baskets).text);
     const tg_embedded *embedded = &work->embedded;
     if (embedded->matrix.dimensions)

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/numbers.h"
+#include "base/secret.h"
 
 enum { START_BYTES = 1 << 12 };
 
@@ -67,7 +68,9 @@ bool tg_rows_count(tg_rows *rows, const tg_field *field, int64_t *count, tg_erro
 bool tg_rows_fail_header(const tg_rows *rows, const char *column, const char *remedy, tg_error *err) {
     tg_line first = {.number = 1};
     if (tg_text_next_line(rows->file, &first, err) == TG_READ_FAILED) return false;
+    char names[400]; /* More than an excerpt, since the column to rename may be the last. */
+    tg_safe_copy(tg_slice_trim(first.text), names, sizeof names);
     tg_error_set(err, TG_ERR_USAGE, remedy, "found no header with a %s column; the file starts with: %s", column,
-                 tg_excerpt_of(first.text).text);
+                 names);
     return tg_text_blame(rows->file, first.number, err);
 }

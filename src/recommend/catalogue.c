@@ -9,7 +9,7 @@
 #include "format/json_scan.h"
 
 enum { ID, TITLE, IMAGE_URL, FIELD_COUNT };
-enum { LONGEST_NUMBER = 40 };
+enum { LONGEST_NUMBER = 40, MOST_NAMES_SHOWN = 12 };
 
 static const tg_alias aliases[] = {
     {"itemid", ID, 0},
@@ -42,13 +42,33 @@ bool tg_field_id(const tg_field *field, tg_buf *scratch, tg_slice *id, tg_error 
     return true;
 }
 
+void tg_add_column_names(const tg_names *names, tg_buf *out) {
+    tg_index_table all = tg_draft_table(&names->texts);
+    if (!all.rows) tg_buf_add_str(out, "none");
+    for (size_t i = 0; i < all.rows && i < MOST_NAMES_SHOWN; i++)
+        tg_buf_printf(out, "%s%s", i ? ", " : "", tg_excerpt_of(tg_row_text(all, i)).text);
+    if (all.rows > MOST_NAMES_SHOWN)
+        tg_buf_printf(out, " and %s more", tg_show_count((int64_t)all.rows - MOST_NAMES_SHOWN).text);
+}
+
+static bool fail_unnamed(const tg_catalogue *catalogue, const char *problem, const char *wanted, tg_error *err) {
+    tg_buf names = {0};
+    tg_add_column_names(&catalogue->keys, &names);
+    tg_error_set(err, TG_ERR_USAGE, NULL, "%s; the other columns are: %s", problem, tg_buf_str(&names));
+    tg_error_advise(err, "rename the right one to %s, or add such a column", wanted);
+    tg_buf_deinit(&names);
+    return false;
+}
+
 bool tg_read_item_rows(tg_rows *rows, const char *path, bool (*take)(void *user, const tg_field *fields, tg_error *err),
                        void *user, tg_notes *notes, tg_error *err) {
     if (!(rows->file = tg_text_open(path, err))) return false;
     tg_read status = tg_rows_start(rows, err);
     if (status == TG_READ_END)
         tg_rows_fail_header(rows, "usable item_id",
-                            "name the columns in the first row, or write one JSON object on each line", err);
+                            "rename the column that identifies the product to item_id; if the first row holds no "
+                            "column names, add a row that does",
+                            err);
     bool valid = status == TG_READ_OK && tg_rows_read(rows, take, user, notes, err);
     if (valid) tg_text_add_notes(rows->file, notes);
     tg_rows_deinit(rows);
@@ -111,6 +131,8 @@ static bool take_id(reader *read, const tg_field *field, tg_error *err) {
     tg_catalogue *catalogue = read->catalogue;
     tg_slice id = {0};
     if (!tg_field_id(field, &read->text, &id, err)) return false;
+    if (!field->alias && !catalogue->ids.texts.rows)
+        return fail_unnamed(catalogue, "this item has no item_id", "item_id", err);
     if (!id.len) return tg_fail(err, TG_ERR_USAGE, "give it one, or remove the row", "this item has no item_id");
     size_t count = catalogue->ids.texts.rows, item = tg_names_add(&catalogue->ids, id);
     if (item < count)
@@ -206,9 +228,11 @@ bool tg_catalogue_read(tg_catalogue *catalogue, const char *path, tg_notes *note
     if (!valid) return false;
     if (!catalogue->titles.rows)
         return tg_fail(err, TG_ERR_USAGE, "check the export that made it", "%s: the file holds no items", path);
-    if (!catalogue->titles.length)
-        return tg_fail(err, TG_ERR_USAGE, "name the column or the member that holds it title",
-                       "%s: no item has a title", path);
+    if (!catalogue->titles.length) {
+        fail_unnamed(catalogue, "no item has a title", "title", err);
+        tg_error_locate(err, "%s", path);
+        return false;
+    }
     tg_notes_add_count(notes, path, "items without a title", read.untitled);
     tg_notes_add_count(notes, path, "rows of totals, left out", read.totals);
     read_numbers(catalogue);

@@ -18,6 +18,8 @@ void tg_catalogue_deinit(tg_catalogue *catalogue);
 
 /* What the readers of items and of events share. */
 
+/* Appends the first few names with commas between, and how many more there are; "none" without any. */
+void tg_add_column_names(const tg_names *names, tg_buf *out);
 /* The id in a field, which may lie in `scratch`. It is empty where the row has none. */
 bool tg_field_id(const tg_field *field, tg_buf *scratch, tg_slice *id, tg_error *err);
 /* Reads a file whose key column is item_id. Set the layout and the leftovers of `rows`, and zero the rest. */

@@ -42,6 +42,8 @@ typedef struct {
     int64_t doubtful_date_on;
     tg_occurrences timeless, ownerless;
     tg_excerpt first_unknown;
+    bool has_column[FIELD_COUNT];
+    tg_names unread_columns;
 } reader;
 
 static bool read_counted_time(tg_slice text, tg_readings *seconds) {
@@ -123,11 +125,17 @@ static bool take_owner(reader *read, const tg_field *fields, tg_event *event, tg
     return true;
 }
 
+static void take_leftover(void *user, const tg_field *field) {
+    tg_slice name = tg_slice_trim(field->name);
+    if (name.len) tg_names_add(&((reader *)user)->unread_columns, name);
+}
+
 static bool take_event(void *user, const tg_field *fields, tg_error *err) {
     reader *read = user;
     tg_events *events = read->events;
     tg_event event = {0};
     tg_slice id;
+    for (size_t i = 0; i < FIELD_COUNT; i++) read->has_column[i] |= fields[i].alias != NULL;
     if (!take_time(read, &fields[TIME], &event, err) || !tg_field_id(&fields[ITEM], &read->text, &id, err))
         return false;
     event.item = tg_name_find(read->ids, read->id_slots, id);
@@ -165,7 +173,23 @@ static bool settle_times(const reader *read, const char *path, tg_error *err) {
     return true;
 }
 
+/* What is missing may be there under another name. */
+static void note_unread_columns(const reader *read, const char *path, tg_notes *notes) {
+    static const char *const names[] = {
+        [USER] = "user_id", [ITEM] = "item_id", [TIME] = "timestamp", [BASKET] = "basket_id"};
+    tg_buf missing = {0}, unread = {0};
+    for (size_t i = 0; i < FIELD_COUNT; i++)
+        if (!read->has_column[i]) tg_buf_printf(&missing, "%s%s", missing.len ? " or " : "", names[i]);
+    tg_add_column_names(&read->unread_columns, &unread);
+    if (missing.len && read->unread_columns.texts.rows)
+        tg_notes_add(notes, "%s: columns that are ignored: %s; if one holds the %s, rename it to that", path,
+                     tg_buf_str(&unread), tg_buf_str(&missing));
+    tg_buf_deinit(&missing);
+    tg_buf_deinit(&unread);
+}
+
 static void add_notes(const reader *read, const char *path, tg_notes *notes) {
+    note_unread_columns(read, path, notes);
     tg_occurrences unknown = read->events->unknown;
     if (unknown.count)
         tg_notes_add(notes,
@@ -184,10 +208,13 @@ bool tg_events_read(tg_events *events, const char *path, const tg_catalogue *cat
                    .ids = tg_draft_table(&catalogue->ids.texts),
                    .id_slots = tg_draft_table(&catalogue->ids.slots),
                    .rows.layout = {aliases, FIELD_COUNT, .key_field = ITEM}};
+    tg_leftovers leftovers = {take_leftover, &read};
+    read.rows.leftovers = &leftovers;
     bool valid = tg_read_item_rows(&read.rows, path, take_event, &read, notes, err) && settle_times(&read, path, err);
     if (valid) add_notes(&read, path, notes);
     tg_buf_deinit(&read.text);
     tg_buf_deinit(&read.guest);
+    tg_names_deinit(&read.unread_columns);
     return valid;
 }
 

@@ -83,6 +83,31 @@ def test_bad_input_is_refused_by_line_and_the_old_index_stays(index, tmp_path, f
     assert (tmp_path / "shop.idx").read_bytes() == before
 
 
+WIDE = ",".join(f"a_column_with_a_long_name_{number}" for number in range(5))
+
+
+@pytest.mark.parametrize(
+    ("files", "names", "hint"),
+    [
+        ({"items": f"{WIDE},title,code\n"}, f"{WIDE},title,code", "identifies the product to item_id"),
+        ({"events": "user_id,code\na,7\n"}, "user_id,code", "identifies the product to item_id"),
+        ({"items": '{"code":1,"title":"A"}\n'}, "the other columns are: code", "rename the right one to item_id"),
+        ({"items": "item_id,label,price\n1,A,2\n"}, "columns are: label, price", "rename the right one to title"),
+    ],
+)
+def test_a_missing_column_is_asked_for_with_the_names_that_are_there(index, files, names, hint):
+    said = " ".join(index(**files, expect=2).stderr.split())
+    assert names in said
+    assert hint in said
+
+
+def test_ignored_columns_of_the_events_are_named_only_if_a_known_one_is_missing(index):
+    said = " ".join(index(events="shopper,item_id,when,basket_id\na,7,1,x\n", expect=0).stderr.split())
+    assert "columns that are ignored: shopper, when; if one holds the user_id or timestamp, rename it" in said
+    assert "ignored" not in index(events="user_id,item_id,timestamp,basket_id,price\n,7,,,3\n", expect=0).stderr
+    assert "ignored" not in index(expect=0).stderr
+
+
 def test_nothing_but_an_index_is_overwritten(index, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     (tmp_path / "link").symlink_to("events.csv")
