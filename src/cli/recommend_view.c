@@ -96,8 +96,28 @@ static const char *meaning_of(tg_slice why) {
     return NULL;
 }
 
+static bool is_cut_by(tg_slice reply, const char *cause) {
+    return tg_slice_eq(tg_unquoted(tg_json_at(reply, "model_cut_by")), tg_slice_of(cause));
+}
+
+static const char *reply_title(tg_slice reply) {
+    if (is_cut_by(reply, "time")) return "The model's reply (cut off when time ran out)";
+    if (is_cut_by(reply, "max_tokens")) return "The model's reply (cut off at max_tokens)";
+    return tg_json_true_at(tg_json_at(reply, "repairs"), "cut_short") ? "The model's reply (cut short)"
+                                                                      : "The model's reply";
+}
+
+static const char *explanation(const tg_record *record, tg_slice reply) {
+    bool is_used = record->served_by == TG_SERVED_LLM;
+    if (is_used && is_cut_by(reply, "time"))
+        return "time ran out in its reply, and the finished part is used; try a longer --deadline";
+    if (!is_used && is_cut_by(reply, "max_tokens"))
+        return "the model reached max_tokens before it had ranked; turn its thinking off, or raise that under request";
+    return meaning_of(tg_buf_slice(&record->served_why));
+}
+
 static void add_verdict(const tg_record *record, tg_buf *out) {
-    const char *meaning = meaning_of(tg_buf_slice(&record->served_why));
+    const char *meaning = explanation(record, tg_buf_slice(&record->answer));
     tg_buf_printf(out, "\nServed by %s%s%s%s.\n", tg_served_by_names[record->served_by],
                   record->simulated ? " (the model is SIMULATED)" : "", meaning ? ": " : "", meaning ? meaning : "");
     for (size_t i = 0; i < TG_PIPELINE_STEPS; i++)
@@ -110,9 +130,10 @@ static void add_verdict(const tg_record *record, tg_buf *out) {
 void tg_write_recommendation(const tg_record *record, const tg_index *index, tg_buf *out) {
     tg_style style = tg_style_of(STDOUT_FILENO);
     tg_slice reply = tg_buf_slice(&record->answer);
-    add_section("Retrieval went on without", tg_json_at(reply, "lookup_error"), &style, out);
+    /* The long prompt comes first, so that the outcome stays on the screen. */
     add_prompt(tg_json_at(reply, "prompt"), record, &style, out);
-    add_section("The model's reply", tg_json_at(reply, "model_reply"), &style, out);
+    add_section("Retrieval went on without", tg_json_at(reply, "lookup_error"), &style, out);
+    add_section(reply_title(reply), tg_json_at(reply, "model_reply"), &style, out);
     add_section("The call's error", tg_json_at(reply, "model_error"), &style, out);
     add_ranking(reply, index, &style, out);
     add_verdict(record, out);

@@ -68,6 +68,8 @@ static void put_workings(tg_writer *json, const tg_answer *answer) {
     if (!answer->prompt.len) return;
     tg_put_raw(json, "prompt", answer->prompt);
     if (call && call->problem.len) tg_put_slice(json, "model_error", call->problem);
+    if (call && (call->timed_out || call->hit_token_limit))
+        tg_put_text(json, "model_cut_by", call->timed_out ? "time" : "max_tokens");
     if (!call || !call->text.len) return;
     tg_buf text = {0};
     tg_secret_add_redacted(&text, call->text);

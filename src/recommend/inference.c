@@ -40,6 +40,7 @@ void tg_inference_so_far(tg_inference *call, tg_inference_result *result) {
     result->text = text_of(call);
     result->problem = tg_buf_slice(&record->error_message);
     result->timed_out = record->status == 504;
+    result->hit_token_limit = call->order.settings->mode == TG_MODE_JSON && tg_record_hit_token_limit(record);
     result->to_concede = 0;
     result->usage = record->token_source == TG_TOKENS_ESTIMATED ? TG_USAGE_UNKNOWN : record->tokens;
     if (call->order.settings->mode == TG_MODE_LOGPROBS)

@@ -10,10 +10,11 @@ typedef struct tg_inference tg_inference;
 /* How far a call has got. What it points to lasts until the call's next step. */
 typedef struct {
     tg_opinion opinion;
-    tg_slice text;       /* what that was read from */
-    tg_slice problem;    /* empty unless the call failed */
-    bool timed_out;      /* by the route's own limits */
-    unsigned to_concede; /* unless 0, it is worth asking again without these */
+    tg_slice text;        /* what that was read from */
+    tg_slice problem;     /* empty unless the call failed */
+    bool timed_out;       /* by the route's own limits, or by the job's deadline */
+    bool hit_token_limit; /* in a reply that is meant to end by itself */
+    unsigned to_concede;  /* unless 0, it is worth asking again without these */
     tg_usage usage;
 } tg_inference_result;
 

@@ -122,6 +122,7 @@ static void on_cutoff(tg_timer *timer) {
     end_step(self, TG_INFER);
     tg_crowding_note_late(&self->worker->crowding, self->step_at_ns - self->cutoff_at_ns, self->step_at_ns);
     tg_inference_so_far(self->call, &so_far);
+    so_far.timed_out = true;
     tg_inference_leave(self->call);
     if (so_far.opinion.count && so_far.opinion.list_ended)
         serve_model(self, &so_far);

@@ -243,8 +243,46 @@ def test_the_command_shows_the_prompt_the_models_reply_and_the_ranking(tailgate,
     flags = ("--config", "shop.yaml", "--session", '{"id": 1, "k": 5}', "--k", 1, "--set", "model_weight=1")
     answer = tailgate("recommend", *flags, "--json", expect=0).json
     assert answer["prompt"] == json.loads(model.requests[0].body)
+    assert "model_cut_by" not in answer
     assert answer["ranked_items"] == shown_ids(model.requests[0])[1:2]
     shown = tailgate("recommend", *flags, expect=0).stdout
     assert ('{"ranked_items": ["B"]}' in shown, "\x1b" in shown, (tmp_path / "log").exists()) == (True, False, False)
     assert "candidates: the most is 200" in tailgate("recommend", *flags, "--set", "candidates=999", expect=2).stderr
     assert "filter" in tailgate("recommend", "--index", "shop.idx", "--filter", '{"x": {"y": 1}}', expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [
+        ('{"ranked_items": ["C", "B', "Served by llm: its reply was cut short"),
+        ("Let me think", "Served by retrieval: the model reached max_tokens before it had ranked"),
+    ],
+)
+def test_the_command_says_that_a_reply_was_cut_short_and_who_served(tailgate, upstream, said, verdict):
+    build_index(tailgate)
+    flags = ("--index", "shop.idx", "--url", upstream(saying(said, "length")).url, "--model", "m", "--deadline", "30s")
+    shown = tailgate("recommend", *flags, expect=0).stdout
+    assert f"The model's reply (cut off at max_tokens)\n  {said}\n" in shown
+    assert shown.splitlines()[-2].startswith(verdict)
+    assert tailgate("recommend", *flags, "--json", expect=0).json["model_cut_by"] == "max_tokens"
+
+
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [
+        ('{"ranked_items": ["C"], "sco', "Served by llm: time ran out in its reply"),
+        ('{"ranked_items": ["C", "B', "Served by retrieval: the model had not answered in time"),
+    ],
+)
+def test_the_command_says_that_time_ran_out_in_a_reply_and_who_served(tailgate, upstream, said, verdict):
+    build_index(tailgate)
+    flags = ("--index", "shop.idx", "--url", upstream(Hanging(event(said))).url, "--model", "m", "--deadline", "500ms")
+
+    def heard_in_time():
+        shown = tailgate("recommend", *flags, expect=0).stdout
+        return shown if "The model's reply" in shown else None
+
+    shown = wait_for(heard_in_time, "the model to begin before a deadline")
+    assert f"The model's reply (cut off when time ran out)\n  {said}\n" in shown
+    assert shown.splitlines()[-2].startswith(verdict)
+    assert tailgate("recommend", *flags, "--json", expect=0).json["model_cut_by"] == "time"
