@@ -89,6 +89,7 @@ int main(int argc, char **argv) {
     /* A closed socket or a file size limit shows as a failed write, which is reported. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL); /* Where our parent left it ignored, the kernel would drop our commands' exit codes. */
 
     tg_error err = {0};
     tg_exit code = dispatch(argc, argv, &err);

@@ -16,8 +16,8 @@ typedef struct {
 
 /* Sets the order's output itself. Gives 0 or an errno. Call tg_script_deinit whatever the result. */
 int tg_script_start(tg_script *script, tg_shell_order order);
-/* False if it had to be killed: at the deadline, or when `may_go_on`, which is asked every few milliseconds, says no.
- */
+/* False unless it was seen to end. It is killed, with what it has started, at the deadline or when `may_go_on`, which
+ * is asked every few milliseconds, says no. */
 bool tg_script_wait(tg_script *script, int64_t deadline_at_ns, bool (*may_go_on)(void *user), void *user);
 void tg_script_deinit(tg_script *script);
 

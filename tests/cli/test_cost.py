@@ -1,8 +1,10 @@
 """What a run costs, the limits on that, and cold starts."""
 
+import os
+
 import pytest
 
-from support import free_port, read_records
+from support import free_port, read_records, wait_for
 from support.chat_mock import answer_with_usage, hang, refuse
 from support.mock_servers import Http1Server, event
 
@@ -122,6 +124,15 @@ def test_cold_starts_are_timed_from_the_command_and_kept_apart(send, serve, tmp_
 def test_a_restart_that_goes_wrong_ends_the_run(send, command, wanted):
     run = send(f"127.0.0.1:{free_port()}", "--cold-start", command, "--cold-timeout", "1s", expect=1)
     assert wanted in run.result.stderr
+
+
+def test_a_restart_that_does_not_end_leaves_none_of_its_processes(send, tmp_path):
+    os.mkfifo(tmp_path / "held")
+    with open(os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
+        command = "(echo began; sleep 100; true) > held; true"
+        send(f"127.0.0.1:{free_port()}", "--cold-start", command, "--cold-timeout", "2s", expect=1)
+        assert pipe.read(100) == b"began\n"
+        wait_for(lambda: pipe.read(100) == b"", "the last process that holds the pipe to end")
 
 
 def test_a_failed_restart_is_quoted_to_its_end_and_without_any_part_of_a_key(tailgate):
