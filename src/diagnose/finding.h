@@ -11,13 +11,13 @@ typedef struct {
     double value;
 } tg_figure;
 
-enum { TG_MOST_FIGURES = 16, TG_MOST_FINDINGS = 16 };
+enum { TG_MOST_FIGURES = 18, TG_MOST_FINDINGS = 16 };
 
 typedef struct {
     const char *cause; /* static; "unknown" for a missed rule that no cause explains */
     tg_basis basis;
     double share; /* of the missed budget, or else of the slowest requests' time, that it explains; NaN if unknown */
-    char statement[400];
+    char statement[560];
     char service[100], stage[100]; /* of the cause "stage"; otherwise empty */
     tg_figure evidence[TG_MOST_FIGURES];
     size_t evidence_count;

@@ -1,6 +1,7 @@
 #include "report/analysis.h"
 
 #include "base/alloc.h"
+#include "diagnose/endpoints.h"
 #include "report/html.h"
 #include "run/folder_read.h"
 #include "run/folder_write.h"
@@ -44,7 +45,7 @@ void tg_analysis_conclude(tg_analysis *analysis) {
     tg_diagnose(&analysis->calls, &analysis->summary, &analysis->servers, &analysis->findings);
 }
 
-bool tg_analysis_conclude_pool(tg_analysis *analysis, const tg_run_pool *pool, tg_error *err) {
+bool tg_analysis_conclude_pool(tg_analysis *analysis, tg_run_pool *pool, tg_error *err) {
     if (tg_run_pool_is_one_run(pool)) {
         analysis->charts.is_pooled = false;
         if (!tg_analysis_add_servers(analysis, pool->runs[0].path, err)) return false;
@@ -53,7 +54,8 @@ bool tg_analysis_conclude_pool(tg_analysis *analysis, const tg_run_pool *pool, t
     for (size_t i = 0; i < pool->warnings.count; i++)
         tg_warnings_add(&analysis->summary.warnings, pool->warnings.items[i].code, "%s",
                         pool->warnings.items[i].message);
-    return true;
+    return !tg_pool_has_several_endpoints(pool) ||
+           tg_diagnose_endpoints(pool, &analysis->summary, &analysis->findings, err);
 }
 
 bool tg_analysis_store(const tg_analysis *analysis, const char *folder, tg_error *err) {

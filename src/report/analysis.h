@@ -26,7 +26,7 @@ void tg_analysis_add(tg_analysis *analysis, const tg_record *record);
 bool tg_analysis_add_servers(tg_analysis *analysis, const char *folder, tg_error *err);
 /* Once, after the last record. */
 void tg_analysis_conclude(tg_analysis *analysis);
-/* The same for the records of a pool, with its warnings and what it has of servers' pages. */
-bool tg_analysis_conclude_pool(tg_analysis *analysis, const tg_run_pool *pool, tg_error *err);
+/* The same for the records of a pool, with its warnings and what it has of servers' pages. May read it again. */
+bool tg_analysis_conclude_pool(tg_analysis *analysis, tg_run_pool *pool, tg_error *err);
 /* Writes the files of a run folder that follow from its records. */
 bool tg_analysis_store(const tg_analysis *analysis, const char *folder, tg_error *err);

@@ -53,6 +53,44 @@ def test_a_log_of_a_closed_loop_shows_its_queue(tailgate: Tailgate, tmp_path: Pa
     assert sorted(path.name for path in run.iterdir()) == ["requests.jsonl", "run.json"]
 
 
+def run_at(folder: Path, url: str, model: str, records: list[dict[str, Any]], later_s: int = 0) -> Path:
+    write_run(folder, [{**record, "start_us": record["start_us"] + later_s * 1_000_000} for record in records])
+    (folder / "run.json").write_text(json.dumps({"format": 1, "config": {"url": url, "model": model}}))
+    return folder
+
+
+def pooled_findings(tailgate: Tailgate, *runs: Path) -> Any:
+    return tailgate("report", *runs, "--slo", "ttft.p95<=100ms", "--json", expect=3).json["findings"]
+
+
+@pytest.mark.parametrize(("url", "model"), [("http://b", "m"), ("http://a", "other")])
+@pytest.mark.parametrize("later_s", [0, 100])
+def test_a_pooled_endpoint_is_not_explained_by_another(
+    tailgate: Tailgate, tmp_path: Path, url: str, model: str, later_s: int
+) -> None:
+    queued = run_at(tmp_path / "queued", "http://a", "m", through_one_slot(users=4, count=60))
+    quick = run_at(tmp_path / "quick", url, model, [call(number * 100, 20) for number in range(200)], later_s)
+    [alone], [pooled] = pooled_findings(tailgate, queued), pooled_findings(tailgate, quick, queued)
+    assert pooled["evidence"]["wait_without_queue_ms"] == pytest.approx(50, abs=1)
+    assert {**pooled, "message": ""} == {**alone, "message": ""}
+    assert pooled["message"].startswith("In ")
+    assert pooled["message"].endswith(f"queued: {alone['message']}")
+
+
+def test_pooled_endpoints_share_a_miss_by_their_requests(tailgate: Tailgate, tmp_path: Path) -> None:
+    queued = run_at(tmp_path / "queued", "http://a", "m", through_one_slot(users=4, count=61))
+    hanging = [call(number * 3000, 2000 if number % 10 == 5 else 20) for number in range(200)]
+    findings = pooled_findings(tailgate, run_at(tmp_path / "hanging", "http://b", "m", hanging), queued)
+    assert [(each["cause"], each["share"]) for each in findings] == [("queueing", 0.75), ("stalls", 0.25)]
+
+
+def test_repeats_of_one_endpoint_are_diagnosed_together(tailgate: Tailgate, tmp_path: Path) -> None:
+    records = through_one_slot(users=4, count=60)
+    runs = [run_at(tmp_path / f"run{number}", "http://a", "m", records, number * 100) for number in range(2)]
+    [finding] = pooled_findings(tailgate, *runs)
+    assert finding["message"].startswith("The server runs 1 at a time")
+
+
 def test_a_steady_wait_is_no_finding_until_it_misses_a_rule(tailgate: Tailgate, tmp_path: Path) -> None:
     run = write_run(tmp_path / "log", [call(number * 100, 800) for number in range(100)])
     assert "No findings" in tailgate("diagnose", run, "--slo", "ttft.p50<=1s", expect=0).stdout
