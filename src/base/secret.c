@@ -84,17 +84,20 @@ static size_t longest_match_at(tg_slice text, size_t start) {
     return longest;
 }
 
-static inline size_t secret_length_at(tg_slice text, size_t start) {
-    return may_be_in_a_key(tg_slice_after(text, start)) ? longest_match_at(text, start) : 0;
+static inline size_t secret_length_at(tg_slice text, size_t start, size_t shortest) {
+    size_t length = may_be_in_a_key(tg_slice_after(text, start)) ? longest_match_at(text, start) : 0;
+    return length >= shortest ? length : 0;
 }
 
-void tg_secret_add_redacted(tg_buf *out, tg_slice text) {
+void tg_secret_add_redacted_from(tg_buf *out, tg_slice text, size_t shortest) {
     for (size_t i = 0; i < text.len;) {
-        size_t hidden = secret_length_at(text, i);
+        size_t hidden = secret_length_at(text, i, shortest);
         tg_buf_add(out, hidden ? TG_LIT(TG_REDACTED) : (tg_slice){text.ptr + i, 1});
         i += hidden ? hidden : 1;
     }
 }
+
+void tg_secret_add_redacted(tg_buf *out, tg_slice text) { tg_secret_add_redacted_from(out, text, SHORTEST_SECRET); }
 
 static size_t json_char_length(tg_slice rest) {
     size_t length = rest.ptr[0] != '\\' ? 1 : tg_slice_starts(rest, TG_LIT("\\u")) ? 6 : 2;
@@ -102,14 +105,14 @@ static size_t json_char_length(tg_slice rest) {
 }
 
 /* Takes a string, in which a key goes with the whole of each escape that it touches. */
-static void take_json_string(tg_buf *out, tg_slice *json) {
+static void take_json_string(tg_buf *out, tg_slice *json, size_t shortest) {
     size_t at = 1, hidden_to = 0;
     tg_buf_add_char(out, '"');
     while (at < json->len && json->ptr[at] != '"') {
         size_t start = at, end = at + json_char_length(tg_slice_after(*json, at));
         bool was_hidden = start < hidden_to;
         for (; at < end; at++) {
-            size_t length = at < hidden_to ? 0 : secret_length_at(*json, at);
+            size_t length = at < hidden_to ? 0 : secret_length_at(*json, at, shortest);
             if (length) hidden_to = at + length;
         }
         if (was_hidden) continue;
@@ -120,23 +123,27 @@ static void take_json_string(tg_buf *out, tg_slice *json) {
 }
 
 /* Takes a number, a word or one other byte. A short key that equals one, such as 1234 or null, is a placeholder. */
-static void take_json_token(tg_buf *out, tg_slice *json) {
+static void take_json_token(tg_buf *out, tg_slice *json, size_t shortest) {
     size_t length = 0;
     bool holds_key = false;
     for (; length < json->len && !strchr("\",:[]{} \t\r\n", json->ptr[length]); length++)
-        holds_key |= secret_length_at(*json, length) >= SURELY_NO_WORD;
+        holds_key |= secret_length_at(*json, length, shortest) >= SURELY_NO_WORD;
     tg_slice token = tg_slice_first(*json, length ? length : 1);
     tg_buf_add(out, holds_key ? TG_LIT("\"" TG_REDACTED "\"") : token);
     *json = tg_slice_after(*json, token.len);
 }
 
+void tg_secret_add_redacted_json_from(tg_buf *out, tg_slice json, size_t shortest) {
+    while (json.len) (json.ptr[0] == '"' ? take_json_string : take_json_token)(out, &json, shortest);
+}
+
 void tg_secret_add_redacted_json(tg_buf *out, tg_slice json) {
-    while (json.len) (json.ptr[0] == '"' ? take_json_string : take_json_token)(out, &json);
+    tg_secret_add_redacted_json_from(out, json, SHORTEST_SECRET);
 }
 
 static bool is_plain(tg_slice text) {
     for (size_t i = 0; i < text.len; i++)
-        if (text.ptr[i] < ' ' || text.ptr[i] > '~' || secret_length_at(text, i)) return false;
+        if (text.ptr[i] < ' ' || text.ptr[i] > '~' || secret_length_at(text, i, SHORTEST_SECRET)) return false;
     return true;
 }
 

@@ -15,5 +15,8 @@ bool tg_secret_is_name(tg_slice name);
 void tg_secret_add_redacted(tg_buf *out, tg_slice text);
 /* The same for JSON or a run of its members, which stays valid whatever the keys look like. */
 void tg_secret_add_redacted_json(tg_buf *out, tg_slice json);
+/* The same two, but a key of fewer than `shortest` bytes stays. */
+void tg_secret_add_redacted_from(tg_buf *out, tg_slice text, size_t shortest);
+void tg_secret_add_redacted_json_from(tg_buf *out, tg_slice json, size_t shortest);
 /* Copies a server's or a user's text as one printable line without keys, shortened to fit. `size` is 4 or more. */
 void tg_safe_copy(tg_slice text, char *out, size_t size);

@@ -32,12 +32,19 @@ const tg_option tg_limit_options[] = {
     {0},
 };
 
+static bool apply_config(const tg_command *command, void *settings, tg_arguments *arguments, tg_error *err) {
+    if (tg_config_file_apply(arguments->config_path, command->groups, settings, arguments, err)) return true;
+    if (command->takes_yaml_operand && !arguments->operands.count)
+        tg_error_advise(err, "--config takes a file of flags; name the %s's own file without it: tailgate %s %s",
+                        command->name, command->name, arguments->config_path);
+    return false;
+}
+
 tg_exit tg_command_run(const tg_command *command, int argc, char *const *argv, tg_error *err) {
     void *settings = tg_alloc(1, command->settings_size);
     tg_arguments arguments;
     bool valid = tg_options_parse(command->groups, settings, argc, argv, &arguments, err);
-    if (valid && arguments.config_path)
-        valid = tg_config_file_apply(arguments.config_path, command->groups, settings, &arguments, err);
+    if (valid && arguments.config_path) valid = apply_config(command, settings, &arguments, err);
     if (valid && arguments.operands.count > command->most_operands) {
         valid = tg_fail(err, TG_ERR_USAGE, NULL, "unexpected argument \"%s\"",
                         arguments.operands.items[command->most_operands]);

@@ -23,6 +23,7 @@ typedef struct {
     const tg_option_group *groups;
     size_t settings_size;
     size_t most_operands;
+    bool takes_yaml_operand; /* which is easily given to --config by mistake */
     /* On failure it fills the error, which the caller prints. */
     tg_exit (*run)(void *settings, const tg_arguments *arguments, tg_error *err);
 } tg_command;

@@ -168,11 +168,12 @@ static tg_exit rescore(const experiment_settings *settings, const tg_texts *word
     return code;
 }
 
-/* A folder that cannot be written can still be shown. */
+/* A folder that cannot be written can still be shown. A run that has it, or ends meanwhile, writes newer files. */
 static tg_exit show(const experiment_settings *settings, const tg_texts *words, tg_error *err) {
     tg_result result;
-    bool is_read = tg_result_load(&result, words->items[0], err);
-    if (is_read) store_result(&result, words->items[0], &(tg_error){0});
+    const char *folder = words->items[0];
+    bool was_idle = !tg_store_is_locked(folder), is_read = tg_result_load(&result, folder, err);
+    if (is_read && was_idle && !tg_store_is_locked(folder)) store_result(&result, folder, &(tg_error){0});
     if (is_read) show_result(&result, settings->json);
     tg_exit code = is_read ? exit_for_result(&result) : tg_exit_for(err);
     tg_result_deinit(&result);
@@ -256,5 +257,6 @@ const tg_command tg_experiment_command = {
     .groups = groups,
     .settings_size = sizeof(experiment_settings),
     .most_operands = SIZE_MAX,
+    .takes_yaml_operand = true,
     .run = run,
 };

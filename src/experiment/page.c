@@ -110,11 +110,13 @@ static void add_trade_off(const tg_result *result, tg_buf *out) {
         double bound = rule->bound + (rule->is_paired ? result->candidates[0].standing.quality.mean : 0);
         if (rule->stat == TG_STAT_QUALITY && !isnan(bound)) tg_plot_bound(&plot, rule->text, NAN, bound);
     }
-    tg_plot_end(&plot,
-                tg_words("Up and left is better. Lines are the intervals of quality%s. A time with * is contended: it "
-                         "was measured among other candidates' calls, and the others alone at the highest load.",
-                         isnan(result->cost) ? "" : ", and a mark's area is its cost")
-                    .text);
+    tg_plot_end(&plot, tg_words("Up and left is better. Lines are the intervals of quality%s. %s",
+                                isnan(result->cost) ? "" : ", and a mark's area is its cost",
+                                tg_result_shows_contended(result)
+                                    ? "A time with * is contended: it was measured among other candidates' calls, and "
+                                      "the others alone at the highest load."
+                                    : "Each time was measured alone at the highest load.")
+                           .text);
 }
 
 static void add_name(const tg_result *result, const tg_candidate *candidate, tg_buf *out) {
@@ -148,8 +150,10 @@ static void add_candidates(const tg_result *result, tg_buf *out) {
                                              "Cost of 1,000", NULL});
     for (size_t i = 0; i < result->count; i++) add_candidate(result, &result->candidates[i], out);
     tg_page_table_end(out);
-    tg_html(out, "<p class=note>* Contended. Times are of the tasks that ended well. Right and in time is the share of "
-                 "tasks that scored 1 inside every latency bound, under contention.</p>\n");
+    tg_html(out,
+            "<p class=note>%sTimes are of the tasks that ended well. Right and in time is the share of "
+            "tasks that scored 1 inside every latency bound, under contention.</p>\n",
+            tg_result_shows_contended(result) ? "* Contended. " : "");
 }
 
 static void add_timing(const tg_result *result, const tg_candidate *candidate, const tg_level *level, tg_buf *out) {

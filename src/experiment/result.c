@@ -95,6 +95,12 @@ const tg_timing *tg_candidate_timing(const tg_result *result, const tg_candidate
     return tg_level_finished(level) ? &level->timing : &candidate->contended;
 }
 
+bool tg_result_shows_contended(const tg_result *result) {
+    for (size_t i = 0; i < result->count; i++)
+        if (tg_candidate_timing(result, &result->candidates[i]) == &result->candidates[i].contended) return true;
+    return false;
+}
+
 const tg_rule *tg_result_speed_rule(const tg_result *result) {
     for (size_t i = 0; i < result->gates.count; i++)
         if (result->gates.items[i].metric) return &result->gates.items[i];

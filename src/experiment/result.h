@@ -146,6 +146,8 @@ tg_level *tg_level_at(const tg_candidate *candidate, int64_t concurrency);
 int64_t tg_level_finished(const tg_level *level);
 /* Its timing at the sweep's highest load where it got that far, and otherwise the contended one. */
 const tg_timing *tg_candidate_timing(const tg_result *result, const tg_candidate *candidate);
+/* Whether that is the contended one for any candidate. */
+bool tg_result_shows_contended(const tg_result *result);
 /* The statistic that the winner is chosen by: the first latency rule's, or else e2e.p50. NaN if unknown. */
 double tg_result_speed(const tg_result *result, const tg_timing *timing);
 /* That rule, or NULL. */

@@ -96,6 +96,15 @@ static void add_split(const tg_timing *timing, tg_buf *text) {
                   show_median(&timing->model_ms).text, show_median(&timing->application_ms).text);
 }
 
+static void add_staying(const tg_candidate *baseline, tg_buf *text) {
+    tg_buf_printf(text, " The baseline, %s, stays", baseline->name);
+    if (baseline->state == TG_REJECTED || baseline->standing.verdict == TG_FAIL)
+        tg_buf_add_str(text, " for want of a better one, although it misses the rules too");
+    else if (baseline->state == TG_STOPPED)
+        tg_buf_add_str(text, ", although it was stopped");
+    tg_buf_add_char(text, '.');
+}
+
 void tg_result_describe_verdict(const tg_result *result, tg_buf *text) {
     const tg_candidate *winner = result->winner;
     if (!winner) {
@@ -103,7 +112,7 @@ void tg_result_describe_verdict(const tg_result *result, tg_buf *text) {
         tg_buf_add_str(text, tg_result_verdict(result) == TG_FAIL ? "No winner: no candidate passes every rule."
                              : is_over                            ? "No winner: the evidence is not enough for any."
                                                                   : "No winner yet.");
-        if (result->count) tg_buf_printf(text, " The baseline, %s, stays.", result->candidates[0].name);
+        if (result->count) add_staying(result->candidates, text);
         return;
     }
     const tg_timing *timing = tg_candidate_timing(result, winner);
@@ -143,7 +152,9 @@ void tg_result_write_text(const tg_result *result, const tg_style *style, int co
     tg_buf text = {0};
     if (result->count) {
         tg_result_write_table(result, style, columns, SIZE_MAX, out);
-        tg_buf_printf(out, "%s* contended: measured among other candidates' calls%s\n\n", style->dim, style->plain);
+        if (tg_result_shows_contended(result))
+            tg_buf_printf(out, "%s* contended: measured among other candidates' calls%s\n", style->dim, style->plain);
+        tg_buf_add_char(out, '\n');
     }
     for (const tg_candidate *each = result->candidates; each && each < result->candidates + result->count; each++) {
         if (each->state == TG_ACCEPTED) continue;

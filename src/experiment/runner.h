@@ -54,8 +54,9 @@ struct tg_runner {
     tg_store store;
     tg_result result;
     bool has_begun, has_loop;
-    bool is_set_up;          /* by this run, and with success */
-    bool has_seen_server_up; /* before a setup */
+    bool is_set_up;           /* by this run, and with success */
+    bool has_seen_server_up;  /* before a setup */
+    bool has_failed_teardown; /* which is left for the next run to try again */
 
     tg_loop loop;
     tg_link servers;

@@ -49,11 +49,6 @@ static bool read_weight(tg_config_reader *reader, const tg_config_key *key, cons
             tg_fail(reader->err, TG_ERR_USAGE, NULL, "it must be from 0 to a million"));
 }
 
-static bool read_share(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
-    (void)key;
-    return tg_parse_share(tg_slice_of(node->text), field, reader->err);
-}
-
 static bool read_extract(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
     (void)key;
     tg_scorer *scorer = field;
@@ -94,7 +89,7 @@ static const struct {
     {{"url", tg_key_text, AT(judge.url), .example = "http://127.0.0.1:8000/v1"}, ONLY(JUDGE)},
     {{"api", tg_key_text, AT(judge.api), .example = "messages"}, ONLY(JUDGE)},
     {{"api_key_env", tg_key_text, AT(judge.key_env), .example = "JUDGE_KEY"}, ONLY(JUDGE)},
-    {{"min_kappa", read_share, AT(judge.least_kappa), .example = "0.6", .initial = "0.6"}, ONLY(JUDGE)},
+    {{"min_kappa", tg_key_share, AT(judge.least_kappa), .example = "0.6", .initial = "0.6"}, ONLY(JUDGE)},
     {{"max_tokens", tg_key_count, AT(judge.max_tokens), .example = "256", .initial = "256", .least = 1}, ONLY(JUDGE)},
     {{"range", read_range, 0, .example = "[1, 5]", .initial = "0..1", .takes_parts = true}, ONLY(COMMAND)},
     {{"k", tg_key_count, AT(k), .example = "10", .least = 1}, RANKING},

@@ -108,20 +108,29 @@ static bool run_command(tg_runner *runner, const tg_user_command *given, size_t 
     return succeeded;
 }
 
-/* A server that stayed up would answer in the next candidate's name, so a failure ends the run. After a crash or a
- * failed setup there may be nothing to tear down. */
+static void fail_teardown(tg_runner *runner, tg_error *problem) {
+    tg_error_advise(problem,
+                    "the server may still be up: stop it by hand or mend the command, which --resume runs again");
+    if (runner->problem.kind) tg_runner_note(runner, "%s; %s", problem->message, problem->remedy);
+    runner->has_failed_teardown = true;
+    tg_runner_fail(runner, problem);
+}
+
+/* A server that stayed up would answer in the next candidate's name, so a failure ends the run and the journal keeps
+ * the teardown as due. After a crash, a failed setup or the user's own stop there may be nothing to tear down. */
 void tg_tear_down(tg_runner *runner) {
     int64_t candidate = runner->result.ledger->set_up;
-    if (candidate < 0) return;
+    if (candidate < 0 || runner->has_failed_teardown) return;
     tg_servers_disconnect(runner);
     tg_error problem;
     bool was_set_up = runner->is_set_up;
     runner->is_set_up = false;
     if (runner->spec.teardown.command && !run_command(runner, &runner->spec.teardown, (size_t)candidate, &problem)) {
-        if (was_set_up)
-            tg_runner_fail(runner, &problem);
-        else
-            tg_runner_note(runner, "%s", problem.message);
+        if (was_set_up || is_serving(&runner->entries[candidate].callee.server->endpoint)) {
+            fail_teardown(runner, &problem);
+            return;
+        }
+        tg_runner_note(runner, "%s; no server answers, so it counts as torn down", problem.message);
     }
     tg_event_begin(runner, TG_EVENT_SETUP, TG_UNKNOWN);
     tg_event_end(runner);

@@ -38,8 +38,7 @@ static bool read_rules(tg_config_reader *reader, const tg_config_key *key, const
 }
 
 static bool read_confidence(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
-    (void)key;
-    return tg_parse_share(tg_slice_of(node->text), field, reader->err) &&
+    return tg_key_share(reader, key, node, field) &&
            (tg_is_confidence(*(double *)field) ||
             tg_fail(reader->err, TG_ERR_USAGE, NULL, "it must be 0, or between 0.5 and 1"));
 }

@@ -100,6 +100,11 @@ bool tg_key_flag(tg_config_reader *reader, const tg_config_key *key, const tg_ya
     return tg_yaml_bool(node, field) || tg_fail(reader->err, TG_ERR_USAGE, NULL, "it must be true or false");
 }
 
+bool tg_key_share(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
+    (void)key;
+    return tg_parse_share(tg_slice_of(node->text), field, reader->err);
+}
+
 bool tg_key_section(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
     return tg_keys_read(reader, key->members, key->name, node, field);
 }

@@ -31,6 +31,8 @@ struct tg_config_key {
 tg_key_reader tg_key_count, tg_key_duration, tg_key_size, tg_key_section;
 /* For const char *, and for bool. */
 tg_key_reader tg_key_text, tg_key_path, tg_key_file, tg_key_flag;
+/* For a double that is written as 0.5 or 50%. */
+tg_key_reader tg_key_share;
 
 /* Sets every key of the table that has an initial value. */
 void tg_keys_set_initial(tg_config_reader *reader, const tg_config_key *keys, void *base);

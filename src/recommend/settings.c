@@ -27,11 +27,6 @@ static bool read_format(tg_config_reader *reader, const tg_config_key *key, cons
     return read_choice(names, node->text, field, reader->err);
 }
 
-static bool read_weight(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
-    (void)key;
-    return tg_parse_share(tg_slice_of(node->text), field, reader->err);
-}
-
 static bool read_lifetime(tg_config_reader *reader, const tg_config_key *key, const tg_yaml_node *node, void *field) {
     bool is_on;
     *(int64_t *)field = 0;
@@ -134,7 +129,7 @@ static const tg_config_key keys[] = {
     {"picks", tg_key_count, AT(picks), "5", .least = 1, .most = TG_MOST_LABELS},
     {"prompt_tokens", tg_key_count, AT(prompt_tokens), "2000", "2000", .least = 100, .most = 1000000},
     {"images", read_images, AT(images), "8", .most = TG_MOST_LABELS},
-    {"model_weight", read_weight, AT(model_weight), "0.5", .initial = "0.5"},
+    {"model_weight", tg_key_share, AT(model_weight), "0.5", .initial = "0.5"},
     {"stream", tg_key_flag, AT(stream), "false", .initial = "true"},
     {"system_prompt", tg_key_text, AT(system_prompt), "You rank the products of a bookshop.", .initial = NULL},
     {"examples", read_examples, AT(examples), "[{user: ..., assistant: ...}]", .takes_parts = true},

@@ -279,6 +279,15 @@ def test_a_placeholder_for_a_key_stays_in_tasks_and_replies_however_often(run, s
     assert all(prompt_of(request).endswith(text) for request in server.requests)
 
 
+def test_a_placeholder_stays_beside_a_real_key_that_goes(run, serve, tmp_path):
+    key = "sk-0123456789abcdefghij"
+    server = serve(Http1Server(lambda request: answer_with_usage(request, f"none but {key}")))
+    keys = {"grid": {"model": ["m"]}, "score": {"regex": "none but"}, "request": {"token": "none"}}
+    run(server, env={"MY_KEY": key}, api_key_env="MY_KEY", **keys)
+    stored = (tmp_path / "out/journal.jsonl").read_text()
+    assert (stored.count("none but "), key in stored) == (40, False)
+
+
 def test_by_default_no_task_waits_for_a_copy_of_a_light_command(run, serve, tmp_path):
     under_load = all_together(12)
     server = serve(Http1Server(lambda request: (answer_by_skill if request.number < 10 else under_load)(request)))
@@ -448,6 +457,17 @@ def test_a_mistake_is_refused_with_its_line_before_any_call(tailgate, tmp_path, 
     assert re.search(message, result.stderr), result.stderr
     assert not model.requests
     assert not (tmp_path / "out").exists()
+
+
+def test_config_takes_flags_and_says_where_the_experiments_file_goes(tailgate, tmp_path, model):
+    write_tasks(tmp_path, 10)
+    file = write_experiment(tmp_path, model.url)
+    assert "without it: tailgate experiment e.yaml" in tailgate("experiment", "--config", file, expect=2).stderr
+    (tmp_path / "flags.yaml").write_text("dry-rn: true")
+    assert "did you mean dry-run?" in tailgate("experiment", file, "--config", "flags.yaml", expect=2).stderr
+    (tmp_path / "flags.yaml").write_text("dry-run: true")
+    tailgate("experiment", file, "--config", "flags.yaml", expect=0)
+    assert not model.requests
 
 
 def test_a_dry_run_bounds_the_real_one_and_calls_nothing(tailgate, tmp_path, model):

@@ -177,16 +177,19 @@ def test_a_full_disk_stops_the_calls_and_loses_only_those_under_way(tailgate, be
     assert len(model.requests) <= 80 + 4
 
 
-def test_show_tells_a_run_that_goes_on_from_one_that_was_killed(tailgate, begin):
+def test_show_tells_a_run_that_goes_on_from_one_that_was_killed(tailgate, tmp_path, begin):
     model = begin(Model(5, hang))
     process = tailgate.start(*RUN)
     wait_for(lambda: len(model.requests) == 9, "four calls to hang")
     live = tailgate("experiment", "show", "out", expect=4)
     assert "It is running." in live.stdout
     assert "crash" not in live.stderr
+    derived = [tmp_path / "out/result.json", tmp_path / "out/report.html"]
+    assert [path.exists() for path in derived] == [False, False]
     process.stop(signal.SIGKILL)
     killed = tailgate("experiment", "show", "out", expect=4)
     assert "It was killed" in killed.stdout
+    assert [path.exists() for path in derived] == [True, True]
     assert "under way in a crash, and count at their greatest cost: 4" in " ".join(killed.stderr.split())
 
 
@@ -198,6 +201,35 @@ def test_a_setting_that_a_crash_left_up_is_torn_down_first(tailgate, tmp_path, b
     model.then = None
     tailgate(*RESUME, expect=0)
     assert not (tmp_path / "up").exists()
+
+
+def test_a_teardown_that_fails_stays_due_until_it_succeeds(tailgate, tmp_path, begin):
+    logged = 'echo "{} $TAILGATE_MODEL" >> log'
+    model = begin(grid=BOTH_GOOD, setup=logged.format("up"), teardown=logged.format("down") + "; test -e mended")
+    for command in (RUN, RESUME):
+        said = tailgate(*command, expect=1).stderr
+        assert "the teardown command for a: it ended with exit code 1" in said
+        assert "the server may still be up" in said
+    assert {name for name, _ in calls_of(model)} == {"a"}
+    (tmp_path / "mended").touch()
+    assert states(tailgate(*RESUME, expect=0).json) == {"a": "accepted", "b": "accepted"}
+    assert (tmp_path / "log").read_text().splitlines() == ["up a", *["down a"] * 3, "up b", "down b"]
+
+
+def test_a_teardown_that_fails_with_no_server_left_holds_up_no_resume(tailgate, tmp_path):
+    write_tasks(tmp_path, 40)
+    write_experiment(tmp_path, f"http://127.0.0.1:{free_port()}/v1", setup="echo up >> log; exit 7", teardown="exit 1")
+    for command in (RUN, RESUME):
+        assert "no server answers, so it counts as torn down" in tailgate(*command, expect=1).stderr
+    assert (tmp_path / "log").read_text() == "up\nup\n"
+
+
+@pytest.mark.parametrize("keys", [{"setup": "exit 7"}, {"retrieve": "exit 7"}])
+def test_a_commands_exit_code_is_seen_under_a_parent_that_ignores_its_children(tailgate, begin, keys):
+    model = begin(**keys)
+    ended = tailgate(*RUN, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert "exit code 7" in ended.stderr
+    assert not model.requests
 
 
 def test_a_setup_that_fails_ends_the_run_with_its_output(tailgate, begin):

@@ -2,13 +2,15 @@
 
 import json
 import random
+import shutil
 
 import pytest
 import pytrec_eval
 
-from support import free_port, read_json
+from support import REPOSITORY, free_port, read_json
 from support.chat_mock import answer_with_usage, refuse
 from support.experiments import answer_by_skill, task_of, write_experiment, write_tasks
+from support.mock_routes import Routes, answering
 from support.mock_servers import Http1Server
 from support.pages import HOSTILE, Page
 
@@ -56,6 +58,52 @@ def test_the_page_names_the_winner_and_keeps_replies_and_categories_as_text(tail
     assert "0.975" in page.text
     assert "1 of 1" in page.text
     assert HOSTILE not in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("baseline", "shards", "code", "verdict"),
+    [
+        ("m10", 1, 3, "m10, stays for want of a better one, although it misses the rules too."),
+        ("m10", 4, 3, "m10, stays for want of a better one, although it misses the rules too."),
+        ("m50", 4, 4, "m50, stays."),
+    ],
+    ids=["rejected", "stopped early", "undecided"],
+)
+def test_a_baseline_that_stays_is_not_passed_off_as_good(tailgate, tmp_path, serve, baseline, shards, code, verdict):
+    write_tasks(tmp_path, 40)
+    url = serve(Http1Server(answer_by_skill)).url
+    file = write_experiment(tmp_path, url, grid={"model": [baseline, "m0"]}, shards=shards)
+    assert verdict in " ".join(tailgate("experiment", file, "--out", "out", expect=code).stdout.split())
+    assert verdict in Page(tmp_path / "out/report.html").text
+
+
+@pytest.mark.parametrize(("validate", "is_marked"), [(None, True), ({"requests": 5}, False)])
+def test_the_star_is_explained_only_where_a_time_has_one(tailgate, tmp_path, serve, validate, is_marked):
+    write_tasks(tmp_path, 40)
+    url = serve(Http1Server(answer_by_skill)).url
+    file = write_experiment(tmp_path, url, grid={"model": ["good"]}, validate=validate)
+    shown = tailgate("experiment", file, "--out", "out", expect=0).stdout
+    assert (shown.count("*"), "* contended" in shown) == (2 * is_marked, is_marked)
+    page = Page(tmp_path / "out/report.html").text
+    assert ("* Contended" in page, "A time with *" in page) == (is_marked, is_marked)
+
+
+def test_a_clone_keeps_the_name_that_stored_folders_know_it_by(tailgate, tmp_path, serve):
+    write_tasks(tmp_path, 40)
+    tailgate(
+        "experiment", write_experiment(tmp_path, serve(Http1Server(answer_by_skill)).url), "--out", "out", expect=0
+    )
+    cloned = tailgate("experiment", "clone", "out", "good", "prompt=Answer briefly: {{question}}", "--json", expect=0)
+    assert cloned.json["name"] == "good,prompt:82ddec"
+
+
+def test_a_stored_experiment_finds_its_mlflow_runs_by_the_same_keys(tailgate, tmp_path, serve):
+    folder = shutil.copytree(REPOSITORY / "tests/stored/format-1/experiment", tmp_path / "a-stored-folder")
+    mlflow = serve(Routes({"*": answering({"runs": [{"info": {"run_id": "r"}}]})}))
+    env = {"MLFLOW_TRACKING_URI": mlflow.origin, "MLFLOW_EXPERIMENT_ID": "1"}
+    tailgate("experiment", folder / "source/grid.yaml", "--out", f"{folder}/", "--resume", env=env, expect=0)
+    filters = [body["filter"] for body in mlflow.bodies("/api/2.0/mlflow/runs/search")]
+    assert filters == [f"tags.`tailgate.key` = '85057368e0b07ec2-{index}'" for index in range(3)]
 
 
 @pytest.mark.parametrize("trouble", ["closed", "refusing", "not_http"])
