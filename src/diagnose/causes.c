@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "diagnose/undelayed.h"
 
 #define MS(value) tg_show_ms(value).text
 #define PERCENT(value) tg_show_percent(value).text
@@ -99,6 +100,15 @@ static void state_timeouts_in_queue(const tg_case *seen, double load, tg_finding
     tg_finding_add_figure(finding, "served_wait_p50_ms", served_ms);
 }
 
+static void state_timeouts_behind_streams(const tg_case *seen, double load, tg_finding *finding) {
+    double share = seen->split->behind_streams / (double)seen->tally->total;
+    tg_finding_state(finding,
+                     "With %s under way and about %s streaming at a time, %s of the requests time out in line behind "
+                     "the others, before any output.",
+                     NUMBER(load), NUMBER(seen->split->most_streams), PERCENT(share));
+    tg_finding_add_figure(finding, "timed_out_waiting_share", share);
+}
+
 static void describe_queueing(const tg_case *seen, tg_finding *finding) {
     const tg_split *split = seen->split;
     const tg_effect *effect = &seen->effect;
@@ -107,6 +117,8 @@ static void describe_queueing(const tg_case *seen, tg_finding *finding) {
     if (effect->calls <= 0)
         tg_finding_state(finding, "The server reports %s requests waiting on average, but not for how long.",
                          tg_show_number(split->server.waiting_mean).text);
+    else if (isnan(slots) && split->behind_streams > split->shut_out)
+        state_timeouts_behind_streams(seen, load, finding);
     else if (split->own_wait_is_unseen || (isnan(slots) && split->shut_out > 0))
         state_timeouts_in_queue(seen, load, finding);
     else if (!isnan(slots))
@@ -139,6 +151,7 @@ static void describe_queueing(const tg_case *seen, tg_finding *finding) {
     tg_finding_add_figure(finding, "server_waiting_mean", split->server.waiting_mean);
     tg_finding_add_figure(finding, "server_queue_mean_ms", split->server.queue_mean_ms);
     add_server_state(seen, finding);
+    if (effect->calls > 0) tg_note_undelayed_misses(seen, "the requests that were served at once", finding);
 }
 
 /* Every server that batches slows a little with its load, and so does a busy client. */
@@ -160,6 +173,7 @@ static void describe_contention(const tg_case *seen, tg_finding *finding) {
     tg_finding_add_figure(finding, "gap_light_ms", gaps->low_effect);
     tg_finding_add_figure(finding, "streams_light", gaps->low_reason + 1);
     add_server_state(seen, finding);
+    tg_note_undelayed_misses(seen, "the requests that were not slowed", finding);
 }
 
 static double held_pause_ms(const tg_split_call *each) {

@@ -53,8 +53,9 @@ typedef struct {
     tg_server_facts server;
 
     size_t slots;
-    double shut_out, shut_out_early; /* measured calls that timed out in a queue; early is before any had output */
-    bool own_wait_is_unseen;         /* so all of such a wait counts as queueing */
+    double shut_out, shut_out_early;     /* measured calls that timed out in a queue; early is before any had output */
+    bool own_wait_is_unseen;             /* so all of such a wait counts as queueing */
+    double behind_streams, most_streams; /* measured calls that timed out behind so many streams; 0 if none did */
     tg_contrast wait_by_load, gap_by_load, wait_by_prompt, wait_by_output;
     double gap_alone_ms;
     bool gap_was_seen_alone;

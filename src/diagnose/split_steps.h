@@ -19,6 +19,11 @@ static inline void explain(tg_split_call *each, tg_cause_id cause, double ms) {
     move(&each->before, TG_CAUSE_UNKNOWN, cause, ms);
 }
 
+/* Without a stream, a call may as well have been cut off in the middle of its output. */
+static inline bool timed_out_among_others(const tg_sketch *call) {
+    return call->outcome == TG_TIMEOUT && !tg_sketch_was_served(call) && call->is_streamed && call->ahead >= 1;
+}
+
 /* `value` gives NaN for a call that does not count. */
 static inline tg_series gather(const tg_split *split,
                                double (*value)(const tg_split *split, const tg_split_call *each)) {
@@ -34,7 +39,9 @@ static inline double unexplained_ms(const tg_split_call *each) { return unknown_
 
 /* Adds to each call's usual wait what follows from the lengths of its prompt and its output. */
 void tg_split_by_lengths(tg_split *split);
-/* Takes as queueing the waits that ran into the timeout while others were served. A step of the next. */
+/* These two take as queueing the waits that ran into the timeout: while others were served as late, and while those
+ * served at once kept every slot. They are steps of the next. */
 void tg_split_timeouts_in_queue(tg_split *split);
+void tg_split_timeouts_at_full_server(tg_split *split);
 /* Completes the usual wait, and takes what is beyond it as cold starts, queueing and stalls. */
 void tg_split_unusual_waits(tg_split *split);

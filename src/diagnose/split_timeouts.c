@@ -7,11 +7,6 @@
 static const double least_queued_share = 1.0 / 3;
 enum { FEWEST_SHUT_OUT = 3 };
 
-/* Without a stream, a call may as well have been cut off in the middle of its output. */
-static bool timed_out_among_others(const tg_sketch *call) {
-    return call->outcome == TG_TIMEOUT && !tg_sketch_was_served(call) && call->is_streamed && call->ahead >= 1;
-}
-
 static double lone_wait_ms(const tg_split *split, const tg_split_call *each) {
     const tg_sketch *call = each->call;
     bool is_joined = each + 1 < split->calls + split->count && each[1].call->sent_at_ms < tg_sketch_first_at_ms(call);

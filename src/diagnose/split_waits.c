@@ -242,5 +242,6 @@ void tg_split_unusual_waits(tg_split *split) {
     take_cold_starts(split, &measured);
     take_growth_with_load(split, &measured);
     tg_split_timeouts_in_queue(split);
+    tg_split_timeouts_at_full_server(split);
     take_stalls(split, &measured);
 }

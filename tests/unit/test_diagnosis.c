@@ -280,6 +280,113 @@ TEST(timeouts_of_a_server_that_is_as_slow_alone_are_no_queue) {
     assert_non_null(strstr(top("errors")->consumer_next, "Raise --timeout"));
 }
 
+/* It writes a token each 10 ms until the timeout of 300 ms. */
+static tg_record *cut_off_reply(double start_ms, double ttft_ms) {
+    tg_record *record = silent_timeout(start_ms, 300);
+    record->ttft_ns = record->ttfa_ns = llround(ttft_ms * 1e6);
+    for (int gap = 1; ttft_ms + gap * 10 < 300; gap++) tg_record_add_gap(record, 10000);
+    return record;
+}
+
+static void warm_up_with(tg_record *record) {
+    record->warmup = true;
+    tg_analysis_add(&analysis, record);
+}
+
+/* Rounds of 25 calls at once, of which four in a row get the slots and keep them. */
+static void fill_four_slots(int rounds, int first_served) {
+    for (int round = 0; round < rounds; round++) {
+        for (int i = 0; i < 25; i++) {
+            double start_ms = 1000 + round * 310 + i * 0.03;
+            bool is_served = i >= first_served && i < first_served + 4;
+            tg_analysis_add(&analysis,
+                            is_served ? cut_off_reply(start_ms, 55 + round % 3 * 20) : silent_timeout(start_ms, 300));
+        }
+    }
+}
+
+static void assert_no_finding(const char *cause) {
+    for (size_t i = 0; i < analysis.findings.count; i++)
+        assert_string_not_equal(analysis.findings.items[i].cause, cause);
+}
+
+TEST(timeouts_behind_streams_that_keep_every_slot_are_a_queue) {
+    static const int rounds[] = {1, 3, 10, 400};
+    for (size_t i = 0; i < 2 * TG_COUNT(rounds); i++) {
+        begin("e2e.p99<=300ms");
+        fill_four_slots(rounds[i / 2], i % 2 ? 9 : 0);
+        assert_near(top("queueing")->share, 21.0 / 25, 0.02);
+        assert_no_finding("stalls");
+        forget(NULL);
+    }
+}
+
+TEST(a_queue_in_which_each_gets_its_slot_too_late_is_no_stall) {
+    begin("e2e.p99<=300ms");
+    for (int i = 0; i < 200; i++)
+        tg_analysis_add(&analysis, i < 4 ? cut_off_reply(i * 10, 50) : silent_timeout(i * 10, 300));
+    assert_near(figure(top("queueing"), "timed_out_waiting_share"), 196.0 / 200, 1e-6);
+    assert_no_finding("stalls");
+}
+
+TEST(calls_that_hang_by_chance_beside_long_streams_are_no_queue) {
+    begin("e2e.p99<=300ms");
+    tg_random random = {1};
+    for (int i = 0; i < 250; i++) {
+        int round = i / 25;
+        double start_ms = round * 310 + i % 25 * 0.03;
+        tg_analysis_add(&analysis,
+                        tg_random_below(&random, 4) ? silent_timeout(start_ms, 300) : cut_off_reply(start_ms, 50));
+    }
+    top("stalls");
+    assert_no_finding("queueing");
+}
+
+TEST(calls_that_hang_on_after_the_streams_have_ended_are_no_queue) {
+    begin("e2e.p99<=3s");
+    for (int i = 0; i < 25; i++)
+        tg_analysis_add(&analysis, i < 4 ? reply(i * 0.03, 50) : silent_timeout(i * 0.03, 3000));
+    top("stalls");
+}
+
+TEST(less_load_is_not_advised_where_one_reply_outlasts_the_timeout) {
+    begin("e2e.p99<=300ms");
+    warm_up_with(cut_off_reply(0, 50));
+    fill_four_slots(3, 0);
+    const tg_finding *finding = top("queueing");
+    assert_non_null(strstr(finding->statement, "served at once timed out too, while still writing, so less load alone "
+                                               "will not meet the rule."));
+    assert_near(figure(finding, "undelayed_missed_share"), 1, 0);
+    assert_null(strstr(finding->consumer_next, "Halve"));
+}
+
+TEST(without_a_call_alone_less_load_is_only_doubted) {
+    begin("e2e.p99<=300ms");
+    fill_four_slots(3, 0);
+    assert_non_null(strstr(top("queueing")->statement, "less load alone may not"));
+}
+
+TEST(less_load_is_advised_where_a_reply_alone_is_in_time) {
+    begin("e2e.p99<=300ms");
+    warm_up_with(reply(0, 50));
+    fill_four_slots(3, 0);
+    assert_non_null(strstr(top("queueing")->consumer_next, "Halve"));
+}
+
+TEST(less_load_is_advised_only_for_a_bound_that_a_reply_can_meet) {
+    for (int is_tight = 0; is_tight < 2; is_tight++) {
+        begin(is_tight ? "e2e.p95<=200ms" : "e2e.p95<=300ms");
+        for (int i = 0; i < 60; i++) {
+            int round = i / 6;
+            tg_analysis_add(&analysis, reply(round * 2000 + i % 6 * 0.1, 50 + i % 6 * 250));
+        }
+        const tg_finding *finding = top("queueing");
+        assert_int_equal(strstr(finding->statement, "too slow as well, so less load alone will not") != NULL, is_tight);
+        assert_int_equal(strstr(finding->consumer_next, "Halve") == NULL, is_tight);
+        forget(NULL);
+    }
+}
+
 /* Each twelfth call has these attempts, and takes 420 ms longer. */
 static void log_gateway_calls(const char *attempts) {
     begin(NULL);
@@ -344,6 +451,14 @@ int main(void) {
         cmocka_unit_test_teardown(timeouts_while_others_are_served_at_once_are_no_queue, forget),
         cmocka_unit_test_teardown(timeouts_that_nothing_explains_ask_for_more_time, forget),
         cmocka_unit_test_teardown(timeouts_of_a_server_that_is_as_slow_alone_are_no_queue, forget),
+        cmocka_unit_test(timeouts_behind_streams_that_keep_every_slot_are_a_queue),
+        cmocka_unit_test_teardown(a_queue_in_which_each_gets_its_slot_too_late_is_no_stall, forget),
+        cmocka_unit_test_teardown(calls_that_hang_by_chance_beside_long_streams_are_no_queue, forget),
+        cmocka_unit_test_teardown(calls_that_hang_on_after_the_streams_have_ended_are_no_queue, forget),
+        cmocka_unit_test_teardown(less_load_is_not_advised_where_one_reply_outlasts_the_timeout, forget),
+        cmocka_unit_test_teardown(without_a_call_alone_less_load_is_only_doubted, forget),
+        cmocka_unit_test_teardown(less_load_is_advised_where_a_reply_alone_is_in_time, forget),
+        cmocka_unit_test(less_load_is_advised_only_for_a_bound_that_a_reply_can_meet),
         cmocka_unit_test(time_lost_on_an_earlier_attempt_goes_to_how_that_ended),
         cmocka_unit_test_teardown(a_hedge_that_loses_costs_no_time, forget),
     };
