@@ -15,7 +15,7 @@ enum { FEWEST_BEHIND = 3 };
 typedef struct {
     const tg_split *split;
     double streams;    /* the most that run side by side */
-    double own_ms;     /* the wait of a call that finds fewer under way */
+    double own_ms;     /* the wait of a call that finds a slot */
     double longest_ms; /* of any call */
     bool *met_full;    /* for each call */
 } server;
@@ -25,23 +25,32 @@ static double streams_at_once(const tg_split *split, const tg_split_call *each) 
     return round((double)each->call->company) + 1;
 }
 
+/* Among calls that found fewer than `others` under way. */
+static double median_wait_ms(const tg_split *split, double others) {
+    tg_series waits = {0};
+    TG_EACH_CALL (each, split) {
+        const tg_sketch *call = each->call;
+        if (tg_sketch_was_served(call) && call->ahead < others && call->probe <= TG_PROBE_ALONE)
+            tg_series_add(&waits, call->wait_ms - each->before.of[TG_CAUSE_COLD_START], call->weight);
+    }
+    return tg_series_take_median(&waits);
+}
+
 static server server_of(const tg_split *split) {
-    tg_series streams = gather(split, streams_at_once), waits = {0};
+    tg_series streams = gather(split, streams_at_once);
     server found = {
         .split = split, .streams = tg_series_quantile(&streams, 0.9), .met_full = tg_alloc(split->count, sizeof(bool))};
     tg_series_deinit(&streams);
-    TG_EACH_CALL (each, split) {
-        const tg_sketch *call = each->call;
-        found.longest_ms = fmax(found.longest_ms, (double)call->wait_ms + call->span_ms);
-        if (tg_sketch_was_served(call) && call->ahead < found.streams && call->probe <= TG_PROBE_ALONE)
-            tg_series_add(&waits, call->wait_ms - each->before.of[TG_CAUSE_COLD_START], call->weight);
-    }
-    found.own_ms = tg_series_take_median(&waits);
+    TG_EACH_CALL (each, split)
+        found.longest_ms = fmax(found.longest_ms, (double)each->call->wait_ms + each->call->span_ms);
+    found.own_ms = median_wait_ms(split, found.streams);
+    /* Of calls that are sent together, the first need not be the ones that get the slots. */
+    if (isnan(found.own_ms)) found.own_ms = median_wait_ms(split, INFINITY);
     return found;
 }
 
 static bool hung(const server *seen, const tg_sketch *call) {
-    return timed_out_among_others(call) && call->wait_ms > 2 * seen->own_ms;
+    return timed_out_waiting(call) && call->wait_ms > 2 * seen->own_ms;
 }
 
 static double together_until_ms(const tg_sketch *call) { return call->sent_at_ms + together_share * call->wait_ms; }
@@ -56,8 +65,7 @@ static bool was_passed(const tg_split *split, const tg_split_call *each) {
     return false;
 }
 
-/* At the last moment at which a slot would have been of use. One that met a full server itself may hold a slot unseen.
- */
+/* At the last moment at which a slot would have helped. A call that met a full server may hold a slot unseen. */
 static bool meets_full_server(const server *seen, const tg_split_call *each) {
     const tg_split *split = seen->split;
     double at_ms = tg_sketch_first_at_ms(each->call) - own_wait_margin * seen->own_ms, holders = 0;
@@ -90,8 +98,10 @@ void tg_split_timeouts_at_full_server(tg_split *split) {
         split->most_streams = seen.streams;
         TG_EACH_CALL (each, split) {
             const tg_sketch *call = each->call;
+            /* In a thinned sample, the streams that held a call up are mostly missing. */
+            bool may_be_behind = call->ahead >= seen.streams || call->weight > 1;
             if (!seen.met_full[each - split->calls] &&
-                !(hung(&seen, call) && call->ahead >= seen.streams && !was_passed(split, each)))
+                !(may_be_behind && hung(&seen, call) && !was_passed(split, each)))
                 continue;
             if (call->is_measured) split->behind_streams += call->weight;
             explain(each, TG_CAUSE_QUEUEING, unknown_ms(each) - usual_ms(each));

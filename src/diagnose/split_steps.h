@@ -20,8 +20,8 @@ static inline void explain(tg_split_call *each, tg_cause_id cause, double ms) {
 }
 
 /* Without a stream, a call may as well have been cut off in the middle of its output. */
-static inline bool timed_out_among_others(const tg_sketch *call) {
-    return call->outcome == TG_TIMEOUT && !tg_sketch_was_served(call) && call->is_streamed && call->ahead >= 1;
+static inline bool timed_out_waiting(const tg_sketch *call) {
+    return call->outcome == TG_TIMEOUT && !tg_sketch_was_served(call) && call->is_streamed;
 }
 
 /* `value` gives NaN for a call that does not count. */

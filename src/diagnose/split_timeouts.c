@@ -7,6 +7,8 @@
 static const double least_queued_share = 1.0 / 3;
 enum { FEWEST_SHUT_OUT = 3 };
 
+static bool timed_out_among_others(const tg_sketch *call) { return timed_out_waiting(call) && call->ahead >= 1; }
+
 static double lone_wait_ms(const tg_split *split, const tg_split_call *each) {
     const tg_sketch *call = each->call;
     bool is_joined = each + 1 < split->calls + split->count && each[1].call->sent_at_ms < tg_sketch_first_at_ms(call);
