@@ -213,7 +213,7 @@ static void add_part(table *self, const parts *all, const part *row, bool is_pri
         add_percentile(self, &tally->metrics[i < 2 ? TG_TTFT : TG_E2E], i % 2 ? p99 : p50, false);
     tg_html(self->out, "<td>%s</td>",
             (all->is_cache ? tg_show_prefix_hits(tally) : tg_show_per_second(tally, tally->outcomes[TG_OK])).text);
-    if (is_priced) tg_html(self->out, "<td>%s</td>", show_cost(tally->cost.total / (double)tally->total).text);
+    if (is_priced) tg_html(self->out, "<td>%s</td>", show_cost(tg_cost_per_request(&tally->cost)).text);
     tg_html(self->out, "</tr>\n");
 }
 
@@ -285,8 +285,8 @@ static void add_costs(const tg_tally *tally, tg_buf *out) {
     const tg_cost_tally *cost = &tally->cost;
     tg_html(out, "<dl class=tiles>\n");
     add_cost_tile("Cost in all", cost->total, "in the prices’ currency", out);
-    add_cost_tile("A request", cost->total / (double)tally->total, "of any outcome", out);
-    add_cost_tile("A good request", cost->total / (double)tally->good, "ok and inside every bound", out);
+    add_cost_tile("A request", tg_cost_per_request(cost), "of any outcome", out);
+    add_cost_tile("A good request", tg_cost_per_good_request(cost), "ok and inside every bound", out);
     if (cost->estimated) add_cost_tile("Estimated", cost->estimated_total, "of the cost in all", out);
     if (cost->warmup_total > 0) add_cost_tile("Warming up", cost->warmup_total, "on top", out);
     tg_html(out, "</dl>\n");

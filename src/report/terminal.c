@@ -96,8 +96,8 @@ static void cost(const tg_tally *tally, tg_buf *out) {
     if (!spent->priced) return;
     add_amount("", spent->total, " in all", out);
     if (spent->estimated) add_amount(" (", spent->estimated_total, " of it estimated)", out);
-    add_amount(", ", spent->total / (double)tally->total, " a request", out);
-    add_amount(", ", spent->total / (double)tally->good, " a good one", out);
+    add_amount(", ", tg_cost_per_request(spent), " a request", out);
+    add_amount(", ", tg_cost_per_good_request(spent), " a good one", out);
     if (spent->warmup_total > 0) add_amount("; ", spent->warmup_total, " more for warming up", out);
 }
 
@@ -105,8 +105,8 @@ static void cost_by_cache(const tg_tally *tally, tg_buf *out) {
     const tg_group *cold = tg_group_find(tally, TG_LABEL_CACHE, TG_LIT("cold")),
                    *warm = tg_group_find(tally, TG_LABEL_CACHE, TG_LIT("warm"));
     if (!cold || !warm || !tally->cost.priced) return;
-    add_amount("", cold->tally.cost.total / (double)cold->tally.total, " a cold request", out);
-    add_amount(", ", warm->tally.cost.total / (double)warm->tally.total, " a warm one", out);
+    add_amount("", tg_cost_per_request(&cold->tally.cost), " a cold request", out);
+    add_amount(", ", tg_cost_per_request(&warm->tally.cost), " a warm one", out);
 }
 
 static void cold_start(const tg_tally *tally, tg_buf *out) {

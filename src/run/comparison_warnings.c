@@ -129,8 +129,8 @@ static void warn_of_shared_cache(tg_comparison *comparison) {
 }
 
 static void pass_on_warnings(tg_comparison *comparison) {
-    static const char *const codes[] = {"cut_short", "cost_limit", "client_saturated", "concurrency_cap",
-                                        "estimated_tokens"};
+    static const char *const codes[] = {"cut_short",        "cost_limit",      "partly_priced",
+                                        "client_saturated", "concurrency_cap", "estimated_tokens"};
     for (size_t side = 0; side < TG_SIDES; side++) {
         const tg_warnings *own = &comparison->sides[side].summary->warnings;
         for (size_t i = 0; i < own->count; i++)

@@ -109,11 +109,12 @@ static void put_cost(tg_writer *writer, const tg_tally *tally) {
     }
     tg_put_object(writer, "cost");
     tg_put_number(writer, "total", cost->total);
-    tg_put_number(writer, "per_request", tg_ratio(cost->total, tally->total));
-    tg_put_number(writer, "per_good_request", tg_ratio(cost->total, tally->good));
+    tg_put_number(writer, "per_request", tg_cost_per_request(cost));
+    tg_put_number(writer, "per_good_request", tg_cost_per_good_request(cost));
     tg_put_number(writer, "estimated", cost->estimated_total);
     tg_put_int(writer, "estimated_requests", cost->estimated);
     tg_put_number(writer, "warmup", cost->warmup_total);
+    tg_put_int(writer, "unpriced_requests", cost->unpriced);
     tg_put_object_end(writer);
 }
 

@@ -175,9 +175,15 @@ static void add_fault(tg_fault_tally *fault, const tg_record *record) {
     tg_safe_copy(tg_buf_slice(&record->error_message), fault->message, sizeof fault->message);
 }
 
-static void add_cost(tg_cost_tally *cost, const tg_record *record) {
-    if (isnan(record->cost)) return;
+static void add_cost(tg_cost_tally *cost, const tg_record *record, bool good) {
+    if (isnan(record->cost)) {
+        /* A recommendation costs what its model call does, and that has a record of its own. */
+        cost->unpriced += !record->warmup && record->outcome == TG_OK && record->served_by == TG_SERVED_UNKNOWN;
+        return;
+    }
     cost->priced++;
+    cost->measured += !record->warmup;
+    cost->good += good;
     *(record->warmup ? &cost->warmup_total : &cost->total) += record->cost;
     if (record->warmup || !record->cost_estimated) return;
     cost->estimated++;
@@ -199,7 +205,7 @@ tg_period tg_period_of(const tg_record *record) {
 void tg_tally_count(tg_tally *tally, const tg_record *record, bool good) {
     tally->good += good;
     tally->prompts.repeated += record->repeated_prompt;
-    add_cost(&tally->cost, record);
+    add_cost(&tally->cost, record, good);
     tally->total++;
     tally->outcomes[record->outcome]++;
     if (record->start_us >= 0) {
@@ -222,7 +228,7 @@ void tg_tally_add(tg_tally *tally, const tg_record *record) {
     tally->simulated += record->simulated;
     if (record->warmup) {
         tally->warmup++;
-        add_cost(&tally->cost, record);
+        add_cost(&tally->cost, record, false);
         if (record->cold_start) add_cold_start(&tally->cold, record);
         return;
     }

@@ -66,6 +66,13 @@ static void cost_limit(const tg_tally *tally, const tg_manifest *manifest, tg_bu
                   count(tally->total).text);
 }
 
+static void partly_priced(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
+    (void)manifest;
+    if (!tally->cost.priced || !tally->cost.unpriced) return;
+    tg_buf_printf(message, "%s of %s ok requests have no price, and every figure of cost leaves them out.",
+                  count(tally->cost.unpriced).text, count(tally->outcomes[TG_OK]).text);
+}
+
 static void model_unused(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
     (void)manifest;
     const tg_served_tally *served = &tally->served;
@@ -100,6 +107,7 @@ const tg_warning_check tg_workload_checks[] = {
     {"model_unused", model_unused},
     {"results_cached", results_cached},
     {"cost_limit", cost_limit},
+    {"partly_priced", partly_priced},
     {"input_length", input_length},
     {"prompt_reuse", prompt_reuse},
     {"cache_miss", cache_miss},

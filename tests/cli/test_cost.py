@@ -20,7 +20,7 @@ def test_cost_follows_the_usage_and_a_timeout_is_estimated(send, serve):
     answered, timed_out = (400 * 3 + 600 * 0.3 + 100 * 15) / 1e6, 1000 * 3 / 1e6
     total = 2 * answered + timed_out
     wanted = {"total": total, "per_request": total / 4, "per_good_request": total / 2, "estimated": timed_out}
-    assert cost == pytest.approx({**wanted, "estimated_requests": 1, "warmup": 0})
+    assert cost == pytest.approx({**wanted, "estimated_requests": 1, "warmup": 0, "unpriced_requests": 0})
 
 
 @pytest.mark.parametrize(("limit", "tokens"), [(500, 100), (60, 60)])
