@@ -98,11 +98,50 @@ const char *tg_option_nearest(const tg_option_group *groups, tg_slice typed) {
     return nearest.best;
 }
 
+/* What other load testers call our flags. */
+static const char *our_name_for(const tg_option_group *groups, tg_slice theirs) {
+    static const char *const names[][2] = {
+        {"base-url", "url"},
+        {"target", "url"},
+        {"u", "url"},
+        {"m", "model"},
+        {"max-concurrency", "concurrency"},
+        {"users", "concurrency"},
+        {"c", "concurrency"},
+        {"num-prompts", "requests"},
+        {"request-count", "requests"},
+        {"max-requests", "requests"},
+        {"n", "requests"},
+        {"request-rate", "rate"},
+        {"qps", "rate"},
+        {"rps", "rate"},
+        {"max-seconds", "duration"},
+        {"benchmark-duration", "duration"},
+        {"d", "duration"},
+        {"random-input-len", "input-tokens"},
+        {"isl", "input-tokens"},
+        {"random-output-len", "output-tokens"},
+        {"osl", "output-tokens"},
+        {"max-tokens", "output-tokens"},
+        {"dataset-path", "dataset"},
+        {"goodput", "slo"},
+        {"H", "header"},
+        {"o", "out"},
+    };
+    for (size_t i = 0; i < TG_COUNT(names); i++) {
+        if (!tg_slice_eq(theirs, tg_slice_of(names[i][0]))) continue;
+        const char *ours = tg_option_nearest(groups, tg_slice_of(names[i][1]));
+        return ours && strcmp(ours, names[i][1]) == 0 ? ours : NULL;
+    }
+    return NULL;
+}
+
 static bool fail_unknown(const tg_option_group *groups, tg_slice flag, tg_error *err) {
     /* What is glued on after a space or a colon is a value, and may be a key. */
     tg_slice name = tg_slice_first(flag, strcspn(flag.ptr, " \t:")), typed = name;
     while (tg_slice_starts(typed, TG_LIT("-"))) typed = tg_slice_after(typed, 1);
-    const char *nearest = tg_option_nearest(groups, typed);
+    const char *nearest = our_name_for(groups, typed);
+    if (!nearest) nearest = tg_option_nearest(groups, typed);
     tg_error_set(err, TG_ERR_USAGE, "--help lists the flags", "unknown flag %.*s%s", TG_SLICE_ARG(name),
                  name.len < flag.len ? "..." : "");
     if (nearest) tg_error_advise(err, "did you mean --%s?", nearest);

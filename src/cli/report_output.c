@@ -45,12 +45,18 @@ static bool check_file(const char *path, tg_error *err) {
                    "--out %s is part of a run, and a run is never written over", path);
 }
 
+static void note_foreign_ending(const char *path) {
+    if (fnmatch("*.@(pdf|xls|xlsx|doc|docx|png|jpg|svg|yml|yaml)", path, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+        tg_output_remark("warning", "%s gets plain text; end the name in .html, .csv, .md, .json or .xml", path);
+}
+
 bool tg_destination_choose(tg_destination *to, int format, bool json, const char *path, tg_error *err) {
     if (path && strcmp(path, "-") == 0) path = NULL;
     tg_format unasked = path ? format_of_file(path) : TG_AS_TEXT;
     if (json && unasked == TG_AS_TEXT) unasked = TG_AS_JSON;
     *to = (tg_destination){format < 0 ? unasked : (tg_format)format, path, tg_style_of(path ? -1 : STDOUT_FILENO),
                            json && path};
+    if (path && format < 0 && to->format == TG_AS_TEXT) note_foreign_ending(path);
     if (path) return check_file(path, err);
     return !json || to->format == TG_AS_JSON || to->format == TG_AS_VLLM ||
            tg_fail(err, TG_ERR_USAGE, "leave one out", "--json and --format %s both want stdout",

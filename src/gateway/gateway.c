@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "gateway/watching.h"
 #include "gateway/worker.h"
+#include "telemetry/log_files.h"
 
 struct tg_gateway {
     tg_commons commons;
@@ -33,7 +34,7 @@ static void on_accept(void *user, int fd) {
 bool tg_gateway_check(tg_gateway_config *config, tg_error *err) {
     tg_load_count *loads = NULL;
     tg_setup *setup = tg_setup_new(config, NULL, &loads, err);
-    bool valid = setup != NULL;
+    bool valid = setup && (!config->log.path || tg_log_folder_check(config->log.path, err));
     tg_setup_release(setup);
     tg_load_counts_free(loads);
     return valid;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/search.h"
 #include "base/secret.h"
 #include "base/units.h"
 #include "net/address.h"
@@ -83,6 +84,12 @@ static bool check_scheme(tg_slice scheme, tg_slice rest, tg_error *err) {
     return tg_fail(err, TG_ERR_USAGE, form, "\"://\" is missing after \"%.*s\"", TG_SLICE_ARG(word));
 }
 
+/* Its second URL would otherwise pass for a part of the first one's path. */
+static bool is_a_list(tg_slice text) {
+    tg_slice before_query = take_until_any(&text, "?#");
+    return tg_search(before_query, TG_LIT(",http://")) || tg_search(before_query, TG_LIT(",https://"));
+}
+
 bool tg_url_parse(tg_slice text, tg_url *url, tg_error *err) {
     *url = (tg_url){0};
     tg_slice rest = tg_slice_trim(text);
@@ -90,6 +97,9 @@ bool tg_url_parse(tg_slice text, tg_url *url, tg_error *err) {
         if (rest.ptr[i] <= ' ' || rest.ptr[i] > '~')
             return tg_fail(err, TG_ERR_USAGE, "remove it, or percent-encode it as in %20",
                            "character %zu of the URL is a space, a control code or not ASCII", i + 1);
+    if (is_a_list(rest))
+        return tg_fail(err, TG_ERR_USAGE, "give one at a time; serve takes --upstream once for each",
+                       "this is a list of URLs");
     tg_slice scheme = take_scheme(&rest);
     if (!check_scheme(scheme, rest, err)) return false;
     tg_slice authority = take_until_any(&rest, "/?#");

@@ -116,7 +116,7 @@ static void add_labels(tg_slice labels, tg_buf *out) {
     if (!tg_json_object(&json)) return;
     for (tg_slice key; tg_json_member(&json, &key); name.len = 0) {
         tg_buf_add_str(&name, "Label ");
-        tg_json_unescape(key, &name);
+        tg_json_add_key(&json, key, &name);
         add_fact(tg_buf_str(&name), tg_json_skip(&json), out);
     }
     tg_buf_deinit(&name);

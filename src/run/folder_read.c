@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "format/json_scan.h"
@@ -17,25 +18,46 @@ static bool fail_read(const char *path, tg_error *err) {
     return tg_fail(err, TG_ERR_USAGE, what_to_name, "cannot read %s: %s", path, strerror(errno));
 }
 
+static bool has_manifest(const char *path) {
+    struct stat status;
+    return stat(tg_path_in(path, TG_MANIFEST_FILE).text, &status) == 0;
+}
+
+/* The folder above the runs, or an experiment's, is easily named in their place. */
+static bool fail_no_run(const char *path, tg_error *err) {
+    tg_error_set(err, TG_ERR_USAGE, what_to_name, "%s is not a run folder: it has no " TG_MANIFEST_FILE, path);
+    if (access(tg_path_in(path, "experiment.json").text, F_OK) == 0) {
+        tg_error_advise(err, "use tailgate experiment show %s, or name one of its trials under validate/", path);
+        return false;
+    }
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        tg_path inner = tg_path_in(path, entry->d_name);
+        if (entry->d_name[0] == '.' || !has_manifest(inner.text)) continue;
+        tg_error_advise(err, "name a run inside it, such as %s", inner.text);
+        break;
+    }
+    if (folder) closedir(folder);
+    return false;
+}
+
 bool tg_folder_read_manifest(const char *path, tg_manifest *manifest, tg_error *err) {
     struct stat status;
-    if (stat(path, &status) != 0) return fail_read(path, err);
+    if (stat(path, &status) != 0) {
+        if (!strstr(path, "://")) return fail_read(path, err);
+        return tg_fail(err, TG_ERR_USAGE, "an endpoint goes after --url, in bench, diagnose or compare",
+                       "a URL stands where a run folder belongs");
+    }
     if (!S_ISDIR(status.st_mode))
         return tg_fail(err, TG_ERR_USAGE, what_to_name, "%s is a file, not a run folder", path);
     tg_path file_path = tg_path_in(path, TG_MANIFEST_FILE);
-    if (stat(file_path.text, &status) != 0 && errno == ENOENT)
-        return tg_fail(err, TG_ERR_USAGE, what_to_name, "%s is not a run folder: it has no " TG_MANIFEST_FILE, path);
+    if (stat(file_path.text, &status) != 0 && errno == ENOENT) return fail_no_run(path, err);
     tg_buf text = {0};
     if (!tg_text_read_all(file_path.text, &text, err)) return false;
     bool valid = tg_manifest_read(tg_buf_slice(&text), manifest, err);
     if (!valid) tg_error_locate(err, "%s", file_path.text);
     tg_buf_deinit(&text);
     return valid;
-}
-
-static bool has_manifest(const char *path) {
-    struct stat status;
-    return stat(tg_path_in(path, TG_MANIFEST_FILE).text, &status) == 0;
 }
 
 /* One that is named like a shard and cannot be read counts, so that the cause is told. */

@@ -129,6 +129,9 @@ static bool parse_quality_bound(tg_slice text, tg_rule *rule, tg_error *err) {
 
 static bool parse_bound(tg_slice text, tg_rule *rule, tg_error *err) {
     if (!text.len) return tg_fail(err, TG_ERR_USAGE, form, "the bound is missing");
+    if (text.len > 1 && (memchr(text.ptr + 1, '<', text.len - 1) || memchr(text.ptr + 1, '>', text.len - 1)))
+        return tg_fail(err, TG_ERR_USAGE, "give each its own flag, or its own item of the list",
+                       "these are several rules");
     if (rule->stat == TG_STAT_QUALITY) return parse_quality_bound(text, rule, err);
     if (rule->rate) {
         /* A bare 1 could be 1% or all of them. */

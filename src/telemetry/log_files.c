@@ -36,10 +36,10 @@ static int64_t segment_number(const char *name) {
 }
 
 /* False if there is none. */
-static bool find_segments(const tg_log_files *files, int64_t *oldest, int64_t *newest) {
+static bool find_segments(const char *path, int64_t *oldest, int64_t *newest) {
     *oldest = INT64_MAX;
     *newest = TG_UNKNOWN;
-    DIR *folder = opendir(files->path);
+    DIR *folder = opendir(path);
     if (!folder && errno == ENOMEM) tg_out_of_memory();
     if (!folder) return false;
     for (const struct dirent *entry; (entry = readdir(folder));) {
@@ -70,29 +70,36 @@ static bool lock_folder(tg_log_files *files, tg_error *err) {
                    files->path);
 }
 
-static bool write_manifest(const tg_log_files *files, const char *command, tg_manifest *manifest, tg_error *err) {
-    manifest->is_log = true;
-    tg_buf_printf(&manifest->title, "The log of tailgate %s", command);
+static bool write_manifest(const tg_log_files *files, const char *command, tg_error *err) {
+    tg_manifest manifest;
+    tg_manifest_init(&manifest);
+    manifest.is_log = true;
+    tg_buf_printf(&manifest.title, "The log of tailgate %s", command);
     tg_buf text = {0};
-    tg_manifest_write(manifest, &text);
+    tg_manifest_write(&manifest, &text);
+    tg_manifest_deinit(&manifest);
     bool written = tg_folder_put_file(files->path, TG_MANIFEST_FILE, tg_buf_slice(&text), err);
     if (!written) tg_error_advise(err, "%s", remedy_for(err->system_error));
     tg_buf_deinit(&text);
     return written;
 }
 
-static bool claim_folder(const tg_log_files *files, const char *command, bool has_segments, tg_error *err) {
+static bool has_manifest(const char *path) { return access(tg_path_in(path, TG_MANIFEST_FILE).text, F_OK) == 0; }
+
+bool tg_log_folder_check(const char *path, tg_error *err) {
+    int64_t oldest, newest;
+    if (!has_manifest(path) && !find_segments(path, &oldest, &newest)) return true;
     tg_manifest manifest;
     tg_manifest_init(&manifest);
-    bool has_manifest = faccessat(files->folder_fd, TG_MANIFEST_FILE, F_OK, 0) == 0, is_ours;
-    if (!has_manifest && !has_segments)
-        is_ours = write_manifest(files, command, &manifest, err);
-    else
-        is_ours = (!has_manifest || tg_folder_read_manifest(files->path, &manifest, err)) &&
+    bool is_log = (!has_manifest(path) || tg_folder_read_manifest(path, &manifest, err)) &&
                   (manifest.is_log || tg_fail(err, TG_ERR_USAGE, "choose another folder, or move that run away",
-                                              "%s holds a run that is not a log", files->path));
+                                              "%s holds a run that is not a log", path));
     tg_manifest_deinit(&manifest);
-    return is_ours;
+    return is_log;
+}
+
+static bool claim_folder(const tg_log_files *files, const char *command, tg_error *err) {
+    return tg_log_folder_check(files->path, err) && (has_manifest(files->path) || write_manifest(files, command, err));
 }
 
 static void read_end(const char *path, int64_t most_bytes, tg_buf *out) {
@@ -147,8 +154,8 @@ bool tg_log_files_open(tg_log_files *files, const tg_log_settings *settings, con
     *files = (tg_log_files){.path = tg_strdup(settings->path), .settings = *settings, .folder_fd = -1, .fd = -1};
     files->settings.path = files->path;
     int64_t oldest, newest;
-    if (!lock_folder(files, err) || !claim_folder(files, command, find_segments(files, &oldest, &newest), err))
-        return false;
+    if (!lock_folder(files, err) || !claim_folder(files, command, err)) return false;
+    find_segments(files->path, &oldest, &newest);
     files->number = tg_max(newest, 0);
     find_next_id(files, oldest);
     leave_if_cut(files);
@@ -177,7 +184,7 @@ void tg_log_files_retire(tg_log_files *files, int64_t wall_ns) {
         open_segment(files, &reported_with_next_write);
     }
     int64_t oldest, newest, room = settings->keep_bytes - settings->segment_bytes;
-    if (!find_segments(files, &oldest, &newest)) return;
+    if (!find_segments(files->path, &oldest, &newest)) return;
     for (int64_t number = tg_min(newest, files->number) - 1; number >= oldest; number--) {
         tg_path path = segment_path(files, number);
         struct stat status;

@@ -15,6 +15,8 @@ typedef struct {
     int64_t next_id;     /* above every id that was there at opening */
 } tg_log_files;
 
+/* Fails if the folder holds a run of another kind. It need not exist. */
+bool tg_log_folder_check(const char *path, tg_error *err);
 /* Makes the folder or continues the log in it. Call tg_log_files_close whatever the result. */
 bool tg_log_files_open(tg_log_files *files, const tg_log_settings *settings, const char *command, tg_error *err);
 void tg_log_files_close(tg_log_files *files);

@@ -101,7 +101,7 @@ static bool read_hash_ids(const tg_field *field, tg_buf *out, tg_error *err) {
     if (!tg_field_has_value(field)) return true;
     tg_json json = tg_json_over(field->text);
     bool valid = tg_json_array(&json);
-    for (uint64_t id; valid && tg_json_item(&json); tg_buf_add(out, (tg_slice){(const char *)&id, sizeof id}))
+    for (uint64_t id = 0; valid && tg_json_item(&json); tg_buf_add(out, (tg_slice){(const char *)&id, sizeof id}))
         valid = read_hash_id(tg_json_skip(&json), &id);
     if (valid && tg_json_done(&json)) return true;
     tg_error_set(err, TG_ERR_USAGE, "write it as in [0, 41, 42]", "%s is not a list of ids",

@@ -15,6 +15,10 @@ from support.mock_servers import Http1Server
 
 BAD_FLAGS = [
     ("--concurency 2", "did you mean --concurrency?"),
+    ("--num-prompts 2", "did you mean --requests?"),
+    ("-c 2", "did you mean --concurrency?"),
+    ("--slo ttft.p95<=1s,e2e.p99<=2s", "these are several rules"),
+    ("--url http://127.0.0.1:1/v1,http://127.0.0.1:2/v1", "this is a list of URLs"),
     ("--timeout 300", "unit"),
     ("--concurrency 0", "above 0"),
     ("--concurrency 1.5", "whole number"),

@@ -7,6 +7,7 @@ import pytest
 
 from support.files import read_records
 from support.gateway import configuration, start_gateway
+from support.runs import taking, write_run
 from support.waiting import wait_for
 
 QUICK = ("--ttft", "1ms", "--itl", "0", "--output-tokens", 2)
@@ -115,3 +116,11 @@ def test_a_callers_token_limit_is_no_cause_for_a_warning(tailgate, gateway, upst
     assert [record["max_tokens"] for record in running.records()] == [1000] * 3
     warnings = tailgate("report", tmp_path / "log", "--json", expect=0).json["warnings"]
     assert "short_output" not in [warning["code"] for warning in warnings]
+
+
+def test_check_refuses_a_folder_that_holds_another_run_and_makes_none(tailgate, tmp_path):
+    check = ["serve", "--upstream", "http://127.0.0.1:1/v1", "--check", "--log"]
+    write_run(tmp_path / "bench", taking(100))
+    assert "not a log" in tailgate(*check, "bench", expect=2).stderr
+    tailgate(*check, "new", expect=0)
+    assert not (tmp_path / "new").exists()

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from support.pages import Page
 from support.runs import taking, write_run
 
 MARKUP = [
@@ -118,3 +119,16 @@ def test_out_takes_its_format_from_the_name_and_never_replaces_a_runs_records(ta
     assert json.loads((run / "requests.jsonl").read_text())["e2e_ms"] == 10
     assert "both want stdout" in tailgate("report", "run", "--json", "--format", "csv", expect=2).stderr
     assert "cannot write" in tailgate("report", "run", "--out", "/dev/full", expect=1).stderr
+
+
+@pytest.mark.parametrize(("name", "is_warned"), [("r.PDF", True), ("r.xlsx", True), ("r.log", False), ("r.md", False)])
+def test_an_ending_that_promises_another_format_gets_a_warning(tailgate, tmp_path, name, is_warned):
+    write_run(tmp_path / "run", taking(100))
+    assert ("gets plain text" in tailgate("report", "run", "--out", name, expect=0).stderr) == is_warned
+
+
+@pytest.mark.parametrize("key", ["ends in \\", "a \\u b", 'a "b"'])
+def test_a_label_whose_key_has_escapes_stands_on_the_page_as_it_is(tailgate, tmp_path, key):
+    write_run(tmp_path / "run", taking(100), labels={key: "v"}, command=["tailgate", "bench"])
+    tailgate("report", "run", "--out", "r.html", expect=0)
+    assert f"Label {key}" in Page(tmp_path / "r.html").text

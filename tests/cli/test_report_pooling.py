@@ -196,3 +196,24 @@ def test_the_number_of_slices_is_bounded(tailgate, tmp_path):
 )
 def test_a_slicing_that_makes_no_sense_is_refused(tailgate, varied, by, says):
     assert says in tailgate("report", varied, "--by", by, expect=2).stderr
+
+
+def test_requests_without_a_price_are_not_taken_for_free_ones(tailgate, tmp_path):
+    write_run(tmp_path / "paid", [{"e2e_ms": 100, "cost": 2}] * 9 + [{"outcome": "timeout", "cost": 2}])
+    write_run(tmp_path / "unpriced", taking(100) * 30)
+    summary = tailgate("report", "paid", "unpriced", "--json", expect=0).json
+    wanted = {"total": 20, "per_request": 2, "per_good_request": 20 / 9, "unpriced_requests": 30}
+    assert {key: summary["cost"][key] for key in wanted} == pytest.approx(wanted)
+    assert "partly_priced" in codes(summary)
+    assert "partly_priced" not in codes(tailgate("report", "paid", "--json", expect=0).json)
+
+
+@pytest.mark.parametrize(
+    ("named", "remedy"),
+    [("runs", "such as runs/monday"), ("found", "experiment show found"), ("http://127.0.0.1:1/v1", "after --url")],
+)
+def test_what_is_named_in_place_of_a_run_gets_its_own_remedy(tailgate, tmp_path, named, remedy):
+    write_run(tmp_path / "runs/monday", taking(100))
+    (tmp_path / "found").mkdir()
+    (tmp_path / "found/experiment.json").write_text("{}")
+    assert remedy in tailgate("report", named, expect=2).stderr

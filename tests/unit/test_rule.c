@@ -80,7 +80,7 @@ TEST(a_wrong_rule_is_refused_with_its_cause_and_a_remedy) {
         {"e2e.p99<=300", "300", "ms"},
         {"e2e.p99<=-1ms", "-1ms", "ms"},
         {"e2e.p99<=1%", "1%", "ms"},
-        {"e2e.p99<=1s,ttft.p50<=1s", "1s,ttft", "ms"},
+        {"e2e.p99<=1s,ttft.p50<=1s", "several rules", "its own flag"},
         {"tfft.p99<=1s", "unknown metric \"tfft\"", "did you mean ttft"},
         {"p99<=1s", "unknown metric", "e2e"},
         {"e2e<=1s", "needs a statistic", "e2e.p99"},
