@@ -302,8 +302,8 @@ static void send_request(tg_leg *leg, const tg_leg_order *order) {
     exchange->headers[0] = tg_buf_slice(&card->headers);
     exchange->headers[1] = own_headers(leg, order);
     set_body(leg, order->inquiry);
-    exchange->working_set[0] = (tg_slice){(const char *)leg, offsetof(tg_leg, exchange.method)};
-    exchange->working_set[1] = (tg_slice){(const char *)leg->reply.record, sizeof(tg_record)};
+    exchange->working_set[0] = (tg_slice){(const char *)leg, offsetof(tg_leg, reply) + TG_REPLY_BUSY_BYTES};
+    exchange->working_set[1] = (tg_slice){(const char *)leg->reply.record, TG_RECORD_BUSY_BYTES};
     leg->open = true;
     tg_exchange_start(exchange, leg->lines->upstreams[upstream->index].pool);
     leg->patience.on_due = on_connect_timeout;

@@ -40,8 +40,8 @@ struct tg_leg {
      * that is fit to pass on. */
     tg_buf held;
     size_t unfinished_bytes; /* the last of those, of an event that has not ended */
-    tg_reply reply;
     tg_exchange exchange;
+    tg_reply reply;
 
     size_t number;
     const tg_route_target *target;

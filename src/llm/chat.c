@@ -129,6 +129,7 @@ const tg_dialect tg_chat_dialect = {
     .generates = true,
     .takes_images = true,
     .holds_output = true,
+    .events_stand_alone = true,
     .token_limit_keys = (const char *const[]){"max_completion_tokens", "max_tokens", NULL},
     .write_request = write_request,
     .read_event = read_chunk,

@@ -24,6 +24,7 @@ const tg_dialect tg_completions_dialect = {
     .path = "/completions",
     .generates = true,
     .holds_output = true,
+    .events_stand_alone = true,
     .token_limit_keys = (const char *const[]){"max_tokens", NULL},
     .write_request = write_request,
     .read_event = read_completion,

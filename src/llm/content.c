@@ -28,6 +28,8 @@ void tg_content_mark(tg_content *content, tg_output_kind kind) {
 void tg_content_add(tg_content *content, tg_output_kind kind, tg_slice escaped) {
     if (!escaped.len) return;
     tg_content_mark(content, kind);
+    content->last_text = escaped;
+    content->last_kind = kind;
     if (content->unread) return;
     if (content->answer && kind == TG_OUTPUT_ANSWER) tg_json_unescape(escaped, content->answer);
     while (escaped.len) {

@@ -20,19 +20,23 @@ typedef struct {
 
 typedef struct {
     tg_record *record; /* gets the finish reason, the server's error and what the server reports of itself */
-    tg_usage usage;    /* the last report wins */
-    tg_usage timings;  /* llama.cpp's own counts */
-    tg_usage reported; /* the Messages API's counts so far, whose input leaves out the cached tokens */
     int64_t pieces[TG_OUTPUT_KINDS];
     int64_t total_pieces, chars;
     int64_t finishes; /* finish reasons, one for each choice */
     tg_estimate estimate;
-    tg_buf *answer; /* collects the answer text, unless NULL; then no tool call is kept either */
-    tg_tool_call *tool_calls;
-    size_t tool_call_count, tool_call_capacity;
+    tg_buf *answer;     /* collects the answer text, unless NULL; then no tool call is kept either */
+    tg_slice last_text; /* as it was added, so it lasts only while its event does */
+    tg_output_kind last_kind;
     bool ended; /* the API's end marker came */
     bool failed;
     bool unread; /* as in tg_asked */
+
+    /* An event that holds only text touches none of these. */
+    tg_usage usage;    /* the last report wins */
+    tg_usage timings;  /* llama.cpp's own counts */
+    tg_usage reported; /* the Messages API's counts so far, whose input leaves out the cached tokens */
+    tg_tool_call *tool_calls;
+    size_t tool_call_count, tool_call_capacity;
     char model[96], request_id[96];
     tg_buf server_timings; /* a JSON object */
 } tg_content;

@@ -17,11 +17,12 @@ typedef void tg_value_reader(tg_content *content, tg_json *json);
 
 typedef struct {
     const char *name;
-    const char *path;    /* after the /v1 base */
-    bool generates;      /* it writes text and can stream; if not, `stream` and `max_tokens` are ignored */
-    bool takes_images;   /* if not, they are left out */
-    bool holds_output;   /* self-hosted servers take `exact_output` through it */
-    bool takes_sessions; /* a recommender's: it has no model, no prompt and no tokens to estimate */
+    const char *path;        /* after the /v1 base */
+    bool generates;          /* it writes text and can stream; if not, `stream` and `max_tokens` are ignored */
+    bool takes_images;       /* if not, they are left out */
+    bool holds_output;       /* self-hosted servers take `exact_output` through it */
+    bool events_stand_alone; /* what one adds does not depend on those before it */
+    bool takes_sessions;     /* a recommender's: it has no model, no prompt and no tokens to estimate */
     /* The members that limit the output, so that a record has the limit that was really sent. Ends with NULL. */
     const char *const *token_limit_keys;
     void (*write_request)(tg_body *body, const tg_request *request, const tg_target *target);

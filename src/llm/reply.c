@@ -242,6 +242,27 @@ static void note_milestones(tg_reply *reply, tg_sse_event event, int64_t at_ns) 
             reply->milestones_ns[i] = since_start_ns(reply, at_ns);
 }
 
+/* Whatever else a stencil's event sets, such as the model or the usage, it has set to the same already. */
+static void read_json_event(tg_reply *reply, tg_slice data, int64_t at_ns) {
+    tg_content *content = &reply->content;
+    tg_slice text;
+    if (tg_stencil_fits(&reply->stencil, data, &text)) {
+        tg_content_add(content, content->last_kind, text);
+        return;
+    }
+    int64_t pieces_before = content->total_pieces, finishes_before = content->finishes;
+    content->last_text.len = 0;
+    tg_json json = tg_json_over(data);
+    reply->dialect->read_event(content, &json);
+    if (!tg_json_done(&json)) fail_as_not_json(reply, &json, "an event", at_ns);
+    bool has_only_text = content->total_pieces == pieces_before + 1 && content->finishes == finishes_before &&
+                         content->last_text.len && content->last_kind != TG_OUTPUT_TOOL_CALL;
+    if (has_only_text && reply->dialect->events_stand_alone)
+        tg_stencil_cut(&reply->stencil, data, content->last_text);
+    else
+        tg_stencil_clear(&reply->stencil);
+}
+
 static void read_data(tg_reply *reply, tg_sse_event event, int64_t at_ns) {
     const tg_custom *custom = reply->dialect->custom;
     tg_content *content = &reply->content;
@@ -258,9 +279,7 @@ static void read_data(tg_reply *reply, tg_sse_event event, int64_t at_ns) {
         const char *problem = tg_custom_read_event(custom, content, event);
         if (problem) tg_reply_fail(reply, TG_FAULT_MALFORMED, problem, at_ns);
     } else if (data.len && !is_of_unknown_kind) {
-        tg_json json = tg_json_over(data);
-        reply->dialect->read_event(content, &json);
-        if (!tg_json_done(&json)) fail_as_not_json(reply, &json, "an event", at_ns);
+        read_json_event(reply, data, at_ns);
     }
 }
 

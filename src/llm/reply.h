@@ -4,6 +4,7 @@
 #include "format/sse.h"
 #include "llm/check.h"
 #include "llm/custom.h"
+#include "llm/stencil.h"
 #include "net/exchange.h"
 
 /* What was asked of the server, as far as reading its reply needs it. */
@@ -24,23 +25,27 @@ typedef struct {
 typedef struct {
     const tg_dialect *dialect;
     tg_record *record;
-    tg_content content;
-    const tg_check *check;
-    tg_buf server_timing; /* the header, as a JSON object */
-    tg_buf answer;        /* for the check, where the record is not to have it */
     int64_t start_at_ns;
-    int64_t estimated_input_tokens, choices;
     bool relayed;
     bool ended;         /* the record has its outcome; whatever comes now is passed over */
     int64_t late_reads; /* events whose shared stamp may have moved the first output or a gap */
-
     tg_framing framing;
     tg_framing declared; /* by its content type; unknown unless that names a stream */
     tg_sse sse;
-    tg_buf whole; /* or the line that has not ended */
     int64_t events, output_events, last_output_at_ns, last_body_at_ns;
+    tg_stencil stencil; /* of the last event, whose text was of content.last_kind */
+    tg_content content; /* TG_REPLY_BUSY_BYTES ends inside it */
+
+    const tg_check *check;
+    tg_buf server_timing; /* the header, as a JSON object */
+    tg_buf answer;        /* for the check, where the record is not to have it */
+    int64_t estimated_input_tokens, choices;
+    tg_buf whole; /* or the line that has not ended */
     int64_t milestones_ns[TG_MOST_MILESTONES];
 } tg_reply;
+
+/* How much of a reply and of its record an event with only text touches, as a hint for prefetching. */
+enum { TG_REPLY_BUSY_BYTES = offsetof(tg_reply, content.usage), TG_RECORD_BUSY_BYTES = offsetof(tg_record, tokens) };
 
 /* Set start_at_ns before the first bytes. */
 void tg_reply_init(tg_reply *reply, const tg_dialect *dialect, const tg_asked *asked, tg_record *record);

@@ -2,7 +2,10 @@
 #include "replies.h"
 
 #include "base/limits.h"
+#include "base/random.h"
 #include "base/secret.h"
+#include "llm/reply.h"
+#include "run/record_json.h"
 #include "sample_files.h"
 
 #define DELTA(members)                                                                                                 \
@@ -361,6 +364,54 @@ TEST(a_schema_judges_the_answer_or_each_tool_call) {
                     "invalid: a tool call's input does not fit the schema");
 }
 
+static void read_in_chat(tg_slice stream, bool forgets, tg_buf *line) {
+    tg_record *record = tg_record_new();
+    tg_reply reply;
+    tg_reply_init(&reply, &tg_chat_dialect, &(tg_asked){.model = "m", .stream = true, .keep_answer = true}, record);
+    tg_sse_event event;
+    for (int64_t at_ns = TG_MS;
+         tg_reply_has_events(&reply, &stream) && tg_reply_next_event(&reply, &stream, at_ns, &event); at_ns += TG_MS)
+        if (forgets) tg_stencil_clear(&reply.stencil);
+    tg_reply_end(&reply, TG_SECOND);
+    line->len = 0;
+    tg_record_write(record, line);
+    tg_buf_add(line, tg_buf_slice(&record->answer));
+    tg_reply_deinit(&reply);
+    tg_record_free(record);
+}
+
+TEST(events_that_look_alike_give_the_record_that_reading_each_in_full_does) {
+    static const char *const shapes[] = {
+        TEXT("%s"),
+        DELTA("\"reasoning\":\"%s\",\"reasoning_content\":\"a\""),
+        DELTA("\"refusal\":\"%s\""),
+        DELTA("\"content\":\"%s\",\"reasoning\":\"b\""),
+        CALL("\"function\":{\"name\":\"%s\"}"),
+        DATA("{\"choices\":[{\"delta\":{\"content\":\"%s\"},\"finish_reason\":\"stop\"}]}"),
+        DATA(
+            "{\"choices\":[{\"delta\":{\"content\":\"%s\"}}],\"usage\":{\"prompt_tokens\":5,\"completion_tokens\":7}}"),
+        DATA("{\"model\":\"%s\",\"choices\":[],\"usage\":{\"prompt_tokens\":6,\"completion_tokens\":8}}")};
+    /* The last three are not one valid string. */
+    static const char *const texts[] = {"a",  " two", "", "\\n", "caf\\u00e9", "\\\"", "x\",\"refusal\":\"y",
+                                        "\\", "\t"};
+    tg_random random = {1};
+    tg_buf stream = {0}, quick = {0}, full = {0};
+    for (int round = 0; round < 3000; round++, stream.len = 0) {
+        const char *shape = shapes[0];
+        for (int i = 0; i < 8; i++) {
+            if (!tg_random_below(&random, 3)) shape = shapes[tg_random_below(&random, TG_COUNT(shapes))];
+            tg_buf_printf(&stream, shape, texts[tg_random_below(&random, TG_COUNT(texts) - (round % 2 ? 0 : 2))]);
+        }
+        tg_buf_add_str(&stream, DONE);
+        read_in_chat(tg_buf_slice(&stream), false, &quick);
+        read_in_chat(tg_buf_slice(&stream), true, &full);
+        assert_string_equal(tg_buf_str(&quick), tg_buf_str(&full));
+    }
+    tg_buf_deinit(&stream);
+    tg_buf_deinit(&quick);
+    tg_buf_deinit(&full);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stream_gives_each_metric_by_its_definition),
@@ -383,6 +434,7 @@ int main(void) {
         cmocka_unit_test(a_200_without_output_is_an_error_without_a_first_token),
         cmocka_unit_test(a_whole_reply_has_no_first_token_even_if_a_stream_was_asked_for),
         cmocka_unit_test(a_timeout_keeps_what_was_measured_and_guesses_no_count),
+        cmocka_unit_test(events_that_look_alike_give_the_record_that_reading_each_in_full_does),
         cmocka_unit_test(garbage_is_malformed),
         cmocka_unit_test(an_event_beyond_a_limit_is_too_large),
         cmocka_unit_test(a_refusal_has_the_message_from_a_body_of_any_shape),
