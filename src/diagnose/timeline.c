@@ -28,6 +28,23 @@ typedef struct {
     tg_sketch *call;
 } arrival;
 
+/* For items that begin with a double and are no larger than an arrival. They mostly come nearly in order, so it sorts
+ * by insertion for as long as that proves cheap. */
+static inline __attribute__((always_inline)) void sort_by_number(void *items, size_t count, size_t size) {
+    enum { MOST_MOVES_EACH = 4 };
+    char *first = items;
+    size_t moves = 0;
+    for (size_t i = 1; i < count && moves <= MOST_MOVES_EACH * count; i++) {
+        arrival held;
+        char *place = first + i * size;
+        memcpy(&held, place, size);
+        for (; place > first && by_number(place - size, &held) > 0; place -= size, moves++)
+            memcpy(place, place - size, size);
+        memcpy(place, &held, size);
+    }
+    if (moves > MOST_MOVES_EACH * count) qsort(items, count, size, by_number);
+}
+
 typedef struct {
     arrival *arrivals; /* in order; without those that have no time or were turned away */
     arrival *turns;    /* the same, in the order in which the server seems to have had them; only after order_turns */
@@ -42,7 +59,7 @@ static timeline timeline_of(tg_sketch *calls, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (!isnan(calls[i].sent_at_ms) && (tg_sketch_was_served(&calls[i]) || calls[i].outcome != TG_ERROR))
             line.arrivals[line.count++] = (arrival){calls[i].sent_at_ms, &calls[i]};
-    qsort(line.arrivals, line.count, sizeof(arrival), by_number);
+    sort_by_number(line.arrivals, line.count, sizeof(arrival));
     return line;
 }
 
@@ -132,7 +149,7 @@ static double scatter_of(double *values, size_t count) {
 /* Gives the most that any call had ahead of it. */
 static size_t count_ahead(timeline *line) {
     for (size_t i = 0; i < line->count; i++) line->ends_ms[i] = end_at_ms(line->arrivals[i].call);
-    qsort(line->ends_ms, line->count, sizeof(double), by_number);
+    sort_by_number(line->ends_ms, line->count, sizeof(double));
     size_t most = 0;
     for (size_t i = 0, ended = 0; i < line->count; i++) {
         tg_sketch *call = line->arrivals[i].call;
@@ -222,7 +239,7 @@ tg_standing_queue tg_timeline_find_standing_queue(tg_sketch *calls, size_t count
     tg_standing_queue found = {0};
     if (line.count >= FEWEST_IN_A_STANDING_QUEUE) {
         for (size_t i = 0; i < line.count; i++) line.ends_ms[i] = end_at_ms(line.arrivals[i].call);
-        qsort(line.ends_ms, line.count, sizeof(double), by_number);
+        sort_by_number(line.ends_ms, line.count, sizeof(double));
         double best_ms = most_unevenness_left * unevenness_ms(&line, 0);
         for (size_t slots = 1; slots <= line.count / 4; slots++) {
             double left_ms = unevenness_ms(&line, slots);
@@ -246,7 +263,7 @@ static instants instants_of(const timeline *line, double (*instant)(const tg_ske
     instants all = {tg_alloc(line->count, sizeof(double)), tg_alloc(line->count + 1, sizeof(double)), 0};
     for (size_t i = 0; i < line->count; i++)
         all.at_ms[all.count++] = instant(line->arrivals[i].call) - line->arrivals[0].sent_at_ms;
-    qsort(all.at_ms, all.count, sizeof(double), by_number);
+    sort_by_number(all.at_ms, all.count, sizeof(double));
     for (size_t i = 0; i < all.count; i++) all.sum_ms[i + 1] = all.sum_ms[i] + all.at_ms[i];
     return all;
 }

@@ -5,12 +5,8 @@
 enum { MOST_SPARE_RECORDS = 256, MOST_SPARE_GAPS = 4096 };
 
 tg_record *tg_desk_take_record(tg_desk *desk) {
-    tg_record *record = desk->spare_records;
-    if (!record) return tg_record_new();
-    desk->spare_records = record->next;
-    desk->spare_count--;
-    tg_record_reset(record);
-    return record;
+    desk->spare_count -= desk->spare_records != NULL;
+    return tg_record_reuse(&desk->spare_records);
 }
 
 void tg_desk_return_record(tg_desk *desk, tg_record *record) {
@@ -86,7 +82,7 @@ void tg_room_give_back(const tg_room *room) {
 }
 
 void tg_desk_clear(tg_desk *desk) {
-    while (desk->spare_records) tg_record_free(tg_desk_take_record(desk));
+    tg_record_free_list(desk->spare_records);
     tg_buf_deinit(&desk->headers);
     tg_buf_deinit(&desk->text);
     tg_buf_deinit(&desk->clean);

@@ -17,12 +17,12 @@ struct tg_call {
     tg_client *client;
     tg_call_done_cb *on_done;
     void *user;
+    int64_t deadline_at_ns, last_read_at_ns, earlier_read_at_ns, free_at_ns;
     tg_exchange exchange;
     tg_reply reply;
     tg_timer timer; /* the deadline, and once the reply has ended the wait for its connection */
     tg_buf body;
     char traceparent[TG_TRACEPARENT_BYTES];
-    int64_t deadline_at_ns, last_read_at_ns, earlier_read_at_ns, free_at_ns;
     bool started_exchange, in_timer, is_hurried;
 };
 
@@ -35,6 +35,7 @@ void tg_client_init(tg_client *client, tg_loop *loop, tg_endpoint *endpoint) {
 void tg_client_deinit(tg_client *client) {
     tg_pool_free(client->pool);
     tg_body_deinit(&client->body);
+    tg_record_free_list(client->spare_records);
 }
 
 static tg_call *owner(tg_exchange *exchange) { return TG_OWNER(exchange, tg_call, exchange); }
@@ -161,7 +162,7 @@ tg_call *tg_call_new(tg_client *client, const tg_request *request, tg_call_done_
     call->user = user;
     call->timer.on_due = on_timer;
 
-    tg_record *record = tg_record_new();
+    tg_record *record = tg_record_reuse(&client->spare_records);
     tg_asked asked = tg_compose(endpoint, request, &client->body, &call->body);
     tg_reply_init(&call->reply, endpoint->dialect, &asked, record);
     record->api = endpoint->dialect->name;
@@ -172,7 +173,8 @@ tg_call *tg_call_new(tg_client *client, const tg_request *request, tg_call_done_
         .headers = {tg_buf_slice(&endpoint->headers),
                     endpoint->sends_traceparent ? make_traceparent(call) : TG_LIT("")},
         .body = tg_buf_slice(&call->body),
-        .working_set = {{(char *)call, sizeof *call}, {(char *)record, sizeof *record}},
+        .working_set = {{(char *)call, offsetof(tg_call, reply) + TG_REPLY_BUSY_BYTES},
+                        {(char *)record, TG_RECORD_BUSY_BYTES}},
     };
     return call;
 }

@@ -10,8 +10,9 @@ typedef struct {
     tg_loop *loop;
     tg_pool *pool;
     tg_endpoint *endpoint;
-    tg_sampler sampler; /* says in each traceparent whether the call has a span */
-    tg_body body;       /* scratch */
+    tg_sampler sampler;       /* says in each traceparent whether the call has a span */
+    tg_body body;             /* scratch */
+    tg_record *spare_records; /* a list, which new calls use up first */
 } tg_client;
 
 void tg_client_init(tg_client *client, tg_loop *loop, tg_endpoint *endpoint);

@@ -40,6 +40,7 @@ struct tg_crew {
     pthread_cond_t all_done;
     int64_t busy; /* workers that have not done the job; under the lock */
     int64_t records_seen;
+    tg_record *spent; /* during this tick */
 };
 
 static void report_done(tg_crew *crew) {
@@ -157,6 +158,8 @@ void tg_crew_stop(tg_crew *crew) {
         pthread_join(each->thread, NULL);
         deinit_worker(each);
     }
+    tg_record_free_list(crew->spent);
+    tg_record_free_list(crew->commons.spent);
     pthread_cond_destroy(&crew->all_done);
     pthread_mutex_destroy(&crew->lock);
     free(crew->workers);
@@ -185,6 +188,14 @@ static void pass_records(tg_crew *crew, const tg_round_watcher *watcher) {
         next = earliest->next;
         watcher->on_record(watcher->user, earliest);
     }
+    /* A batch that no thread has needed for a whole tick is more than the load takes. */
+    tg_record_free_list(atomic_exchange(&crew->commons.spent, crew->spent));
+    crew->spent = NULL;
+}
+
+void tg_crew_recycle(tg_crew *crew, tg_record *record) {
+    record->next = crew->spent;
+    crew->spent = record;
 }
 
 static void tick(tg_crew *crew, const tg_round_watcher *watcher) {

@@ -39,6 +39,8 @@ typedef struct {
 
 bool tg_crew_run(tg_crew *crew, const tg_round *round, const tg_round_watcher *watcher, tg_round_result *result,
                  tg_error *err);
+/* In place of tg_record_free, on the thread that runs the rounds: a later call reuses its memory. */
+void tg_crew_recycle(tg_crew *crew, tg_record *record);
 /* The Unix time that records give to this instant. */
 int64_t tg_crew_unix_us(const tg_crew *crew, int64_t at_ns);
 /* The reverse. */

@@ -94,7 +94,9 @@ static void on_call_done(void *user, tg_record *record, int64_t free_at_ns);
 
 static void write_call(slot *place, const tg_work *work) {
     const tg_feed *feed = place->sender->feed;
-    place->call = tg_call_new(place->sender->client, &work->request, on_call_done, place);
+    tg_client *client = place->sender->client;
+    if (!client->spare_records) client->spare_records = atomic_exchange(&place->sender->commons->spent, NULL);
+    place->call = tg_call_new(client, &work->request, on_call_done, place);
     place->expected_input_tokens = tg_call_expected_input_tokens(place->call);
     tg_record *record = tg_call_record(place->call);
     record->warmup = feed->round->warmup;

@@ -13,6 +13,7 @@ typedef struct {
     int64_t wall_offset_ns; /* fixed for the run, so that a step of the wall clock cannot reorder its records */
     _Atomic int64_t next_id;
     tg_record *_Atomic ended; /* the latest first */
+    tg_record *_Atomic spent; /* a batch that has been stored, for the first thread that runs out */
 } tg_sender_commons;
 
 /* The owner fills in the first group and keeps the sender until on_done. */

@@ -64,7 +64,7 @@ void tg_session_keep(tg_session *session, tg_record *record) {
     tg_folder_append(session->folder, record);
     tg_analysis_add(session->analysis, record);
     if (session->watched) show_to_watch(session->watched, record);
-    tg_record_free(record);
+    tg_crew_recycle(session->crew, record);
 }
 
 static void on_record(void *user, tg_record *record) { tg_session_keep(user, record); }

@@ -93,6 +93,21 @@ void tg_record_reset(tg_record *record) {
     };
 }
 
+tg_record *tg_record_reuse(tg_record **list) {
+    tg_record *record = *list;
+    if (!record) return tg_record_new();
+    *list = record->next;
+    tg_record_reset(record);
+    return record;
+}
+
+void tg_record_free_list(tg_record *first) {
+    for (tg_record *next; first; first = next) {
+        next = first->next;
+        tg_record_free(first);
+    }
+}
+
 size_t tg_record_packed_size(const tg_record *record) {
     size_t size =
         sizeof *record + record->try_count * sizeof *record->tries + record->gap_count * sizeof *record->gaps_us;

@@ -146,6 +146,10 @@ void tg_record_free(tg_record *record);
 /* Makes everything unknown again and keeps the memory. */
 void tg_record_reset(tg_record *record);
 
+/* Takes the first of a list and resets it. Makes a new one if the list is empty. */
+tg_record *tg_record_reuse(tg_record **list);
+void tg_record_free_list(tg_record *first);
+
 /* A copy for reading only, which lies with all that it points to in that many bytes, a multiple of its alignment. */
 size_t tg_record_packed_size(const tg_record *record);
 tg_record *tg_record_pack(const tg_record *record, void *room);
