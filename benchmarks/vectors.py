@@ -29,6 +29,7 @@ BEGIN = "<!-- begin: written by benchmarks/vectors.py -->"
 DIMENSIONS, K = 384, 20
 HELD_OUT, SESSIONS, WARM_UP = 1000, 2000, 200
 WORDS = 20_000
+PIPELINE_TRIALS = 7
 GRAPH_MOST_ITEMS = 200_000  # A larger one takes too long to build.
 
 Vectors = NDArray[np.float32]
@@ -192,7 +193,14 @@ def sessions(count: int) -> Iterator[dict[str, object]]:
         yield {"history": items[:20], "cart": items[20:], "filter": {"in_stock": True}, **query}
 
 
-def measure_pipeline(build: Path, count: int, folder: Path) -> list[str]:
+@dataclass(frozen=True)
+class PipelineTrial:
+    inside_ms: list[float]
+    outside_ms: list[float]
+    model_share: float
+
+
+def try_pipeline(build: Path, count: int, folder: Path) -> PipelineTrial:
     """A simulated model answers at once, so that prompts are written and replies read."""
     inside_ms, outside_ms, by_model = [], [], 0
     with listening(build / "tailgate", "sim", "--port", 0, "--ttft", 0, "--itl", 0) as model_port:
@@ -218,7 +226,23 @@ def measure_pipeline(build: Path, count: int, folder: Path) -> list[str]:
                     inside_ms.append(reply["timings_ms"]["total"] - reply["timings_ms"]["infer"])
                     outside_ms.append(took_ms - reply["timings_ms"]["infer"])
                     by_model += reply["served_by"] == "llm"
-    return [*percentiles(inside_ms), *percentiles(outside_ms), f"{by_model / SESSIONS:.1%}"]
+    return PipelineTrial(inside_ms, outside_ms, by_model / SESSIONS)
+
+
+def over_trials(trials_ms: list[list[float]]) -> list[str]:
+    """The median trial's p50 and p99, the second with its range."""
+    p50, p99 = np.percentile(trials_ms, [50, 99], axis=1, method="inverted_cdf")
+    median, lowest, highest = map(table.three_digits, (float(np.median(p99)), p99.min(), p99.max()))
+    return [f"{table.three_digits(float(np.median(p50)))} ms", f"{median} ms ({lowest} to {highest})"]
+
+
+def measure_pipeline(build: Path, count: int, folder: Path) -> list[str]:
+    trials = [try_pipeline(build, count, folder) for _ in range(PIPELINE_TRIALS)]
+    return [
+        *over_trials([trial.inside_ms for trial in trials]),
+        *over_trials([trial.outside_ms for trial in trials]),
+        f"{min(trial.model_share for trial in trials):.1%}",
+    ]
 
 
 def catalogues(options: argparse.Namespace) -> Iterator[Catalogue]:
