@@ -26,36 +26,28 @@ bool tg_summary_misses_a_rule(const tg_summary *summary) {
     return false;
 }
 
-/* Only a percentile's gate has the failures among its misses. */
-static double misses_of(const tg_gate *gate) {
-    return (double)(gate->misses +
-                    (gate->rule.stat == TG_STAT_MAX || gate->rule.stat == TG_STAT_MIN ? gate->failed : 0));
-}
-
-/* How much of a rule's miss falls to the calls of one tally. */
-static double part_of_miss(const tg_tally *part, const tg_tally *whole, size_t gate_index) {
-    double misses = misses_of(&whole->gates[gate_index]);
-    return misses > 0 ? misses_of(&part->gates[gate_index]) / misses : (double)part->total / (double)whole->total;
-}
+/* How much of a rule's miss falls to the calls at hand. `parts` is NULL where they are all of the run. */
+static double part_of_miss(const double *parts, size_t gate_index) { return parts ? parts[gate_index] : 1; }
 
 /* The mean of that over the missed rules, and in `sum` their sum. */
-static double part_of_misses(const tg_tally *part, const tg_summary *whole, double *sum) {
+static double part_of_misses(const double *parts, const tg_summary *whole, double *sum) {
     double missed = 0;
     for (size_t i = 0; i < whole->judgement_count; i++) {
         if (!tg_summary_misses_gate(whole, i)) continue;
         missed++;
-        *sum += part_of_miss(part, whole->tally, i);
+        *sum += part_of_miss(parts, i);
     }
     return *sum / missed;
 }
 
 /* The mean over the missed rules. The part of those that want more of a recommender's model goes to the fallbacks. */
-static tg_parts blame_for_rules(const tg_case *seen, const tg_summary *whole, double missed, double *fallbacks) {
+static tg_parts blame_for_rules(const tg_case *seen, const tg_summary *whole, const double *parts, double missed,
+                                double *fallbacks) {
     tg_parts shares = {0};
     for (size_t i = 0; missed > 0 && i < whole->judgement_count; i++) {
         if (!tg_summary_misses_gate(whole, i)) continue;
         const tg_rule *rule = &whole->tally->gates[i].rule;
-        double weight = part_of_miss(seen->tally, whole->tally, i) / missed;
+        double weight = part_of_miss(parts, i) / missed;
         if (tg_rule_is_rate(rule, "llm_served_rate") && !rule->is_upper && seen->tally->served.why_count) {
             *fallbacks += weight;
             continue;
@@ -136,7 +128,7 @@ static void list_findings(tg_case seen, const tg_parts *shares, double fallbacks
     }
 }
 
-static void diagnose(const tg_call_sample *sample, const tg_tally *tally, const tg_summary *whole,
+static void diagnose(const tg_call_sample *sample, const tg_tally *tally, const tg_summary *whole, const double *parts,
                      tg_server_facts server, tg_findings *findings) {
     findings->count = 0;
     if (!tally->total || whole->manifest->state == TG_RUN_NOT_STARTED) return;
@@ -144,9 +136,9 @@ static void diagnose(const tg_call_sample *sample, const tg_tally *tally, const 
     tg_split_init(&split, sample, server);
     tg_case seen = {.split = &split, .tally = tally, .was_probed = has_probes(&split)};
     standing rules = tg_summary_misses_a_rule(whole) ? RULES_MISSED : whole->judgement_count ? RULES_MET : NO_RULES;
-    double fallbacks = 0, missed = 0, part = rules == RULES_MISSED ? part_of_misses(tally, whole, &missed) : 1;
+    double fallbacks = 0, missed = 0, part = rules == RULES_MISSED ? part_of_misses(parts, whole, &missed) : 1;
     tg_parts shares =
-        rules == RULES_MISSED ? blame_for_rules(&seen, whole, missed, &fallbacks) : tg_blame_for_tail(&split);
+        rules == RULES_MISSED ? blame_for_rules(&seen, whole, parts, missed, &fallbacks) : tg_blame_for_tail(&split);
     list_findings(seen, &shares, fallbacks, rules, findings);
     for (size_t i = 0; i < findings->count; i++)
         findings->items[i].share = round(1e3 * part * findings->items[i].share) / 1e3;
@@ -155,12 +147,12 @@ static void diagnose(const tg_call_sample *sample, const tg_tally *tally, const 
 
 void tg_diagnose(const tg_call_sample *sample, const tg_summary *summary, const tg_server_view *servers,
                  tg_findings *findings) {
-    diagnose(sample, summary->tally, summary, tg_server_view_facts(servers), findings);
+    diagnose(sample, summary->tally, summary, NULL, tg_server_view_facts(servers), findings);
 }
 
-void tg_diagnose_part(const tg_call_sample *sample, const tg_tally *tally, const tg_summary *whole,
+void tg_diagnose_part(const tg_call_sample *sample, const tg_tally *tally, const tg_summary *whole, const double *parts,
                       tg_findings *findings) {
-    diagnose(sample, tally, whole, tg_server_view_facts(&(tg_server_view){0}), findings);
+    diagnose(sample, tally, whole, parts, tg_server_view_facts(&(tg_server_view){0}), findings);
 }
 
 void tg_diagnose_rule(const tg_call_sample *sample, const tg_tally *tally, const tg_rule *rule, tg_findings *findings) {

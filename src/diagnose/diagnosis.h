@@ -10,8 +10,9 @@
 void tg_diagnose(const tg_call_sample *sample, const tg_summary *summary, const tg_server_view *servers,
                  tg_findings *findings);
 
-/* The same for some of a run's calls, with their own tally. A share of a miss is still of the whole run's. */
-void tg_diagnose_part(const tg_call_sample *sample, const tg_tally *tally, const tg_summary *whole,
+/* The same for some of a run's calls, with their own tally. `parts` has for each gate how much of the whole's miss
+ * falls to them. */
+void tg_diagnose_part(const tg_call_sample *sample, const tg_tally *tally, const tg_summary *whole, const double *parts,
                       tg_findings *findings);
 
 /* The same for calls that are known to miss one rule, and of which no server's page tells. */

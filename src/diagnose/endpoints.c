@@ -47,6 +47,7 @@ typedef struct {
     const tg_rules *rules;
     size_t *of_run;
     endpoint *endpoints;
+    size_t count;
 } sorting;
 
 static void add_record(void *user, const tg_record *record) {
@@ -84,18 +85,37 @@ static void merge(tg_findings *all, const tg_findings *more) {
     }
 }
 
-static void add_findings(endpoint *own, const tg_summary *whole, tg_findings *all) {
+/* In requests that missed. For a mean, a bound's worth of excess counts as one, and so does a failure. */
+static double size_of_miss(const tg_tally *tally, size_t gate_index) {
+    const tg_gate *gate = &tally->gates[gate_index];
+    const tg_rule *rule = &gate->rule;
+    if (tg_rule_is_share(rule)) return (double)gate->misses; /* The failures are among them. */
+    if (rule->stat != TG_STAT_MEAN || rule->bound <= 0) return (double)(gate->misses + gate->failed);
+    double excess = (tg_tally_rule_value(tally, gate) / rule->bound - 1) * (rule->is_upper ? 1 : -1);
+    return fmax(excess, 0) * (double)gate->samples + (double)gate->failed;
+}
+
+static double part_of_miss(const sorting *self, const endpoint *own, const tg_tally *whole, size_t gate_index) {
+    double sum = 0;
+    for (size_t i = 0; i < self->count; i++) sum += size_of_miss(&self->endpoints[i].tally, gate_index);
+    return sum > 0 ? size_of_miss(&own->tally, gate_index) / sum : tg_ratio((double)own->tally.total, whole->total);
+}
+
+static void add_findings(const sorting *self, endpoint *own, const tg_summary *whole, tg_findings *all) {
+    double *parts = tg_alloc(own->tally.gate_count, sizeof *parts);
+    for (size_t i = 0; i < own->tally.gate_count; i++) parts[i] = part_of_miss(self, own, whole->tally, i);
     tg_findings found;
     tg_call_sample_finish(&own->calls);
-    tg_diagnose_part(&own->calls, &own->tally, whole, &found);
+    tg_diagnose_part(&own->calls, &own->tally, whole, parts, &found);
+    free(parts);
     for (size_t i = 0; i < found.count; i++) name_runs(own, &found.items[i]);
     merge(all, &found);
 }
 
 bool tg_diagnose_endpoints(tg_run_pool *pool, const tg_summary *whole, tg_findings *findings, tg_error *err) {
     sorting self = {.rules = &whole->manifest->rules, .of_run = tg_alloc(pool->count, sizeof(size_t))};
-    size_t count = number_endpoints(pool, self.of_run);
-    self.endpoints = tg_alloc(count, sizeof(endpoint));
+    self.count = number_endpoints(pool, self.of_run);
+    self.endpoints = tg_alloc(self.count, sizeof(endpoint));
     for (size_t run = 0; run < pool->count; run++) {
         endpoint *own = &self.endpoints[self.of_run[run]];
         if (own->runs++) continue;
@@ -104,8 +124,8 @@ bool tg_diagnose_endpoints(tg_run_pool *pool, const tg_summary *whole, tg_findin
     }
     bool was_read = tg_run_pool_read(pool, add_record, &self, err);
     findings->count = 0;
-    for (endpoint *own = self.endpoints; own < self.endpoints + count; own++) {
-        if (was_read) add_findings(own, whole, findings);
+    for (size_t i = 0; was_read && i < self.count; i++) add_findings(&self, &self.endpoints[i], whole, findings);
+    for (endpoint *own = self.endpoints; own < self.endpoints + self.count; own++) {
         tg_call_sample_deinit(&own->calls);
         tg_tally_deinit(&own->tally);
     }

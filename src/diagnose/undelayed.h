@@ -3,6 +3,6 @@
 
 #include "diagnose/causes.h"
 
-/* If most of those calls time out or miss a rule too, adds that to the finding and changes its advice. `who` names them
- * in the middle of a sentence. */
+/* If most of those calls time out or miss the only rule too, adds that to the finding and changes its advice. `who`
+ * names them in the middle of a sentence. */
 void tg_note_undelayed_misses(const tg_case *seen, const char *who, tg_finding *finding);

@@ -68,7 +68,7 @@ double tg_price_ceiling(const tg_price *price, int64_t input_tokens, int64_t out
     return fmax(tg_price_of(price, plain), tg_price_of(price, written));
 }
 
-static bool reached_the_model(const tg_record *record) {
+bool tg_record_reached_the_model(const tg_record *record) {
     if (record->status >= 0) return record->status / 100 == 2;
     return record->phase >= TG_PHASE_WAIT && record->outcome != TG_ERROR;
 }
@@ -84,7 +84,7 @@ static int64_t output_seen(const tg_record *record) {
 
 void tg_record_price(tg_record *record, const tg_price *price, int64_t expected_input_tokens) {
     record->cost = 0;
-    if (!reached_the_model(record)) return;
+    if (!tg_record_reached_the_model(record)) return;
     tg_usage tokens = record->tokens;
     bool lacks_input = tokens.input < 0, lacks_output = record->outcome != TG_OK && tokens.output < output_seen(record);
     /* The usage of a reply that came to its end is final, even if the reply was of no use. */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/secret.h"
 #include "format/json_scan.h"
+#include "run/cost.h"
 #include "run/groups.h"
 
 /* A delay distorts a request when it is above both. */
@@ -178,7 +179,10 @@ static void add_fault(tg_fault_tally *fault, const tg_record *record) {
 static void add_cost(tg_cost_tally *cost, const tg_record *record, bool good) {
     if (isnan(record->cost)) {
         /* A recommendation costs what its model call does, and that has a record of its own. */
-        cost->unpriced += !record->warmup && record->outcome == TG_OK && record->served_by == TG_SERVED_UNKNOWN;
+        if (record->warmup || record->served_by != TG_SERVED_UNKNOWN) return;
+        bool may_have_cost =
+            record->outcome == TG_OK || record->outcome == TG_TIMEOUT || tg_record_reached_the_model(record);
+        ++*(may_have_cost ? &cost->unpriced : &cost->measured);
         return;
     }
     cost->priced++;

@@ -30,8 +30,8 @@ typedef struct {
 
 typedef struct {
     int64_t priced, estimated;
-    int64_t measured, good; /* of the priced ones */
-    int64_t unpriced;       /* measured requests that ended well at an unknown cost */
+    int64_t measured, good; /* whose cost is known, if only since they were refused */
+    int64_t unpriced;       /* the other measured ones */
     double total, estimated_total, warmup_total;
 } tg_cost_tally;
 
@@ -107,7 +107,9 @@ static inline int64_t tg_tally_failed(const tg_tally *tally) {
     return tally->outcomes[TG_TIMEOUT] + tally->outcomes[TG_ERROR];
 }
 /* A request whose cost is unknown is not a free one, so these two leave it out. NaN where that leaves none. */
-static inline double tg_cost_per_request(const tg_cost_tally *cost) { return tg_ratio(cost->total, cost->measured); }
+static inline double tg_cost_per_request(const tg_cost_tally *cost) {
+    return cost->priced ? tg_ratio(cost->total, cost->measured) : NAN;
+}
 static inline double tg_cost_per_good_request(const tg_cost_tally *cost) { return tg_ratio(cost->total, cost->good); }
 /* From the first start to the last end, less the pauses that run/active_time.h names; NaN if there is none. */
 double tg_tally_seconds(const tg_tally *tally);

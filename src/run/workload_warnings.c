@@ -69,8 +69,8 @@ static void cost_limit(const tg_tally *tally, const tg_manifest *manifest, tg_bu
 static void partly_priced(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {
     (void)manifest;
     if (!tally->cost.priced || !tally->cost.unpriced) return;
-    tg_buf_printf(message, "%s of %s ok requests have no price, and every figure of cost leaves them out.",
-                  count(tally->cost.unpriced).text, count(tally->outcomes[TG_OK]).text);
+    tg_buf_printf(message, "%s of %s requests have no price, and every figure of cost leaves them out.",
+                  count(tally->cost.unpriced).text, count(tally->total).text);
 }
 
 static void model_unused(const tg_tally *tally, const tg_manifest *manifest, tg_buf *message) {

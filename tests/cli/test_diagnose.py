@@ -84,6 +84,22 @@ def test_pooled_endpoints_share_a_miss_by_their_requests(tailgate: Tailgate, tmp
     assert [(each["cause"], each["share"]) for each in findings] == [("queueing", 0.75), ("stalls", 0.25)]
 
 
+def test_a_pooled_mean_is_blamed_on_the_endpoint_whose_mean_is_over(tailgate: Tailgate, tmp_path: Path) -> None:
+    near = run_at(tmp_path / "near", "http://a", "m", [call(n * 1000, 26 + n % 2 * 8) for n in range(300)])
+    slow = run_at(tmp_path / "slow", "http://b", "m", [call(n * 1000, 300) for n in range(40)])
+    findings = tailgate("report", near, slow, "--slo", "ttft.mean<=32ms", "--confidence", 0, "--json").json["findings"]
+    assert findings
+    assert all("slow: " in each["message"] for each in findings)
+    assert sum(each["share"] for each in findings) == pytest.approx(1, abs=0.01)
+
+
+def test_less_load_is_still_advised_where_another_rule_is_missed_anyway(tailgate: Tailgate, tmp_path: Path) -> None:
+    run = write_run(tmp_path / "log", through_one_slot(users=4, count=60))
+    rules = ["--slo", "ttft.p90<=100ms", "--slo", "e2e.p50<=200ms"]
+    findings = tailgate("report", run, *rules, "--json", expect=3).json["findings"]
+    assert "less load alone" not in next(each for each in findings if each["cause"] == "queueing")["message"]
+
+
 def test_repeats_of_one_endpoint_are_diagnosed_together(tailgate: Tailgate, tmp_path: Path) -> None:
     records = through_one_slot(users=4, count=60)
     runs = [run_at(tmp_path / f"run{number}", "http://a", "m", records, number * 100) for number in range(2)]

@@ -200,12 +200,18 @@ def test_a_slicing_that_makes_no_sense_is_refused(tailgate, varied, by, says):
 
 def test_requests_without_a_price_are_not_taken_for_free_ones(tailgate, tmp_path):
     write_run(tmp_path / "paid", [{"e2e_ms": 100, "cost": 2}] * 9 + [{"outcome": "timeout", "cost": 2}])
-    write_run(tmp_path / "unpriced", taking(100) * 30)
+    write_run(tmp_path / "unpriced", taking(100) * 25 + [{"outcome": "timeout"}] * 5)
     summary = tailgate("report", "paid", "unpriced", "--json", expect=0).json
     wanted = {"total": 20, "per_request": 2, "per_good_request": 20 / 9, "unpriced_requests": 30}
     assert {key: summary["cost"][key] for key in wanted} == pytest.approx(wanted)
     assert "partly_priced" in codes(summary)
     assert "partly_priced" not in codes(tailgate("report", "paid", "--json", expect=0).json)
+
+
+def test_a_request_that_the_gateway_refused_is_a_free_one(tailgate, tmp_path):
+    write_run(tmp_path / "log", [{"e2e_ms": 100, "cost": 2}] + [{"outcome": "error", "status": 503}] * 3)
+    summary = tailgate("report", "log", "--json", expect=0).json
+    assert (summary["cost"]["per_request"], summary["cost"]["unpriced_requests"]) == (0.5, 0)
 
 
 @pytest.mark.parametrize(
