@@ -29,25 +29,22 @@ bool tg_summary_misses_a_rule(const tg_summary *summary) {
 /* How much of a rule's miss falls to the calls at hand. `parts` is NULL where they are all of the run. */
 static double part_of_miss(const double *parts, size_t gate_index) { return parts ? parts[gate_index] : 1; }
 
-/* The mean of that over the missed rules, and in `sum` their sum. */
-static double part_of_misses(const double *parts, const tg_summary *whole, double *sum) {
-    double missed = 0;
-    for (size_t i = 0; i < whole->judgement_count; i++) {
-        if (!tg_summary_misses_gate(whole, i)) continue;
-        missed++;
-        *sum += part_of_miss(parts, i);
-    }
-    return *sum / missed;
+/* Over the missed rules. Without `parts`, that is their number. */
+static double sum_of_parts(const double *parts, const tg_summary *whole) {
+    double sum = 0;
+    for (size_t i = 0; i < whole->judgement_count; i++)
+        if (tg_summary_misses_gate(whole, i)) sum += part_of_miss(parts, i);
+    return sum;
 }
 
 /* The mean over the missed rules. The part of those that want more of a recommender's model goes to the fallbacks. */
-static tg_parts blame_for_rules(const tg_case *seen, const tg_summary *whole, const double *parts, double missed,
-                                double *fallbacks) {
+static tg_parts blame_for_rules(const tg_case *seen, const tg_summary *whole, const double *parts, double *fallbacks) {
     tg_parts shares = {0};
-    for (size_t i = 0; missed > 0 && i < whole->judgement_count; i++) {
+    double sum = sum_of_parts(parts, whole);
+    for (size_t i = 0; sum > 0 && i < whole->judgement_count; i++) {
         if (!tg_summary_misses_gate(whole, i)) continue;
         const tg_rule *rule = &whole->tally->gates[i].rule;
-        double weight = part_of_miss(parts, i) / missed;
+        double weight = part_of_miss(parts, i) / sum;
         if (tg_rule_is_rate(rule, "llm_served_rate") && !rule->is_upper && seen->tally->served.why_count) {
             *fallbacks += weight;
             continue;
@@ -136,9 +133,9 @@ static void diagnose(const tg_call_sample *sample, const tg_tally *tally, const 
     tg_split_init(&split, sample, server);
     tg_case seen = {.split = &split, .tally = tally, .was_probed = has_probes(&split)};
     standing rules = tg_summary_misses_a_rule(whole) ? RULES_MISSED : whole->judgement_count ? RULES_MET : NO_RULES;
-    double fallbacks = 0, missed = 0, part = rules == RULES_MISSED ? part_of_misses(parts, whole, &missed) : 1;
+    double fallbacks = 0, part = rules == RULES_MISSED ? sum_of_parts(parts, whole) / sum_of_parts(NULL, whole) : 1;
     tg_parts shares =
-        rules == RULES_MISSED ? blame_for_rules(&seen, whole, parts, missed, &fallbacks) : tg_blame_for_tail(&split);
+        rules == RULES_MISSED ? blame_for_rules(&seen, whole, parts, &fallbacks) : tg_blame_for_tail(&split);
     list_findings(seen, &shares, fallbacks, rules, findings);
     for (size_t i = 0; i < findings->count; i++)
         findings->items[i].share = round(1e3 * part * findings->items[i].share) / 1e3;

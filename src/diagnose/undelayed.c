@@ -42,8 +42,8 @@ void tg_note_undelayed_misses(const tg_case *seen, const char *who, tg_finding *
     /* Streams that start at once can still slow one another, which only a call alone shows. */
     if (!mostly_miss(&measured) || (alone.calls > 0 && !mostly_miss(&alone))) return;
     bool time_out = measured.timeouts * 2 > measured.misses;
-    if (!time_out && seen->tally->gate_count > 1)
-        return; /* What they miss may be a rule that the load has no part in. */
+    /* A sketch does not say which rule it missed, and of several that may be one in which the load has no part. */
+    if (!time_out && seen->tally->gate_count > 1) return;
     tg_finding before = *finding;
     tg_finding_state(
         finding, "%.*s; but %s%s %s, so less load alone %s not %s.", (int)strlen(before.statement) - 1,

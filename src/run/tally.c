@@ -176,13 +176,18 @@ static void add_fault(tg_fault_tally *fault, const tg_record *record) {
     tg_safe_copy(tg_buf_slice(&record->error_message), fault->message, sizeof fault->message);
 }
 
+static void add_without_price(tg_cost_tally *cost, const tg_record *record) {
+    /* A recommendation costs what its model call does, and that has a record of its own. */
+    if (record->warmup || record->served_by != TG_SERVED_UNKNOWN) return;
+    if (record->outcome == TG_OK || record->outcome == TG_TIMEOUT || tg_record_reached_the_model(record))
+        cost->unpriced++;
+    else
+        cost->measured++; /* It is known to be free. */
+}
+
 static void add_cost(tg_cost_tally *cost, const tg_record *record, bool good) {
     if (isnan(record->cost)) {
-        /* A recommendation costs what its model call does, and that has a record of its own. */
-        if (record->warmup || record->served_by != TG_SERVED_UNKNOWN) return;
-        bool may_have_cost =
-            record->outcome == TG_OK || record->outcome == TG_TIMEOUT || tg_record_reached_the_model(record);
-        ++*(may_have_cost ? &cost->unpriced : &cost->measured);
+        add_without_price(cost, record);
         return;
     }
     cost->priced++;
