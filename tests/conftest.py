@@ -8,8 +8,16 @@ from pathlib import Path
 import pytest
 
 from support import REPOSITORY, Sim, Tailgate
+from support.ports import release_ports
 
 pytest_plugins = ["support.transport", "support.gateway", "support.upstream_scripts", "support.shop"]
+
+
+@pytest.fixture(autouse=True)
+def ports() -> Iterator[None]:
+    """Set up first, so it ends last: after every process that might still call one of the test's ports."""
+    yield
+    release_ports()
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,10 @@
 """Alerts from the real gateway to a webhook. The unit tests hold the windows to exact times."""
 
+from support import wait_for
 from support.alerts import RULE, SECRET_PATH, Switch, Webhook
 from support.gateway import configuration
 from support.mock_routes import answering
 from support.upstream_scripts import good, refusing
-from support.waiting import wait_for
 
 QUICK = {"window": "1500ms", "rules": [RULE]}
 

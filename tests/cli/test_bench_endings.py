@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from support import free_port, read_json, read_records, wait_for
+from support import read_json, read_records, reserve_port, wait_for
 from support.chat_mock import answer_with_usage, hang, refuse
 from support.mock_routes import Routes, answering, listing
 from support.mock_servers import Http1Server
@@ -69,7 +69,7 @@ def test_a_wrong_flag_is_named_with_its_fix_before_any_traffic(tailgate, serve, 
 
 
 def test_with_nothing_listening_there_is_no_run_and_no_verdict(tailgate, tmp_path):
-    result = tailgate("bench", "--url", f"127.0.0.1:{free_port()}", "--model", "m", "--slo", "e2e.p99<=1s", expect=1)
+    result = tailgate("bench", "--url", f"127.0.0.1:{reserve_port()}", "--model", "m", "--slo", "e2e.p99<=1s", expect=1)
     assert "refused" in result.stderr
     assert not list(tmp_path.iterdir())
 

@@ -6,10 +6,9 @@ import threading
 
 import pytest
 
-from support import read_json, read_records
+from support import read_json, read_records, wait_for
 from support.chat_mock import answer_with_usage, hang, prompts, refuse
 from support.mock_servers import Http1Server
-from support.waiting import wait_for
 
 SHORT = ["--hold", "50ms", "--requests", 5, "--warmup", 2, "--output-tokens", 1]
 NO_ERRORS = ["--slo", "error_rate<=0%"]

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from support import free_port, read_json, read_records, wait_for
+from support import read_json, read_records, reserve_port, wait_for
 from support.chat_mock import answer_with_usage, body_of, counting_with, hang, prompts, refuse
 from support.mock_servers import Http1Server, Proxy
 
@@ -232,7 +232,7 @@ def test_a_side_that_refuses_is_named_and_stops_the_other(live, servers, serve, 
 
 
 def test_after_a_side_was_not_listening_the_same_folder_can_be_used(live, servers):
-    assert "error: B: " in live([servers[0], f"127.0.0.1:{free_port()}"], "--warmup", 1, expect=1).stderr
+    assert "error: B: " in live([servers[0], f"127.0.0.1:{reserve_port()}"], "--warmup", 1, expect=1).stderr
     live(servers)
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import free_port, read_records, wait_for
+from support import read_records, reserve_port, wait_for
 from support.chat_mock import answer_with_usage, hang, refuse
 from support.mock_servers import Http1Server, event
 
@@ -71,7 +71,7 @@ def test_a_dry_run_shows_requests_tokens_and_cost_and_touches_nothing(tailgate, 
 
 def test_a_large_plan_with_a_key_on_a_public_host_needs_consent(tailgate):
     # The proxy is where any traffic would go, and nothing listens there.
-    env = {"KEY": "sk-0123456789", "HTTPS_PROXY": f"http://127.0.0.1:{free_port()}"}
+    env = {"KEY": "sk-0123456789", "HTTPS_PROXY": f"http://127.0.0.1:{reserve_port()}"}
     large = [
         "bench",
         "--url",
@@ -122,7 +122,7 @@ def test_cold_starts_are_timed_from_the_command_and_kept_apart(send, serve, tmp_
     ],
 )
 def test_a_restart_that_goes_wrong_ends_the_run(send, command, wanted):
-    run = send(f"127.0.0.1:{free_port()}", "--cold-start", command, "--cold-timeout", "1s", expect=1)
+    run = send(f"127.0.0.1:{reserve_port()}", "--cold-start", command, "--cold-timeout", "1s", expect=1)
     assert wanted in run.result.stderr
 
 
@@ -130,7 +130,7 @@ def test_a_restart_that_does_not_end_leaves_none_of_its_processes(send, tmp_path
     os.mkfifo(tmp_path / "held")
     with open(os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
         command = "(echo began; sleep 100; true) > held; true"
-        send(f"127.0.0.1:{free_port()}", "--cold-start", command, "--cold-timeout", "2s", expect=1)
+        send(f"127.0.0.1:{reserve_port()}", "--cold-start", command, "--cold-timeout", "2s", expect=1)
         assert pipe.read(100) == b"began\n"
         wait_for(lambda: pipe.read(100) == b"", "the last process that holds the pipe to end")
 
@@ -138,7 +138,7 @@ def test_a_restart_that_does_not_end_leaves_none_of_its_processes(send, tmp_path
 def test_a_failed_restart_is_quoted_to_its_end_and_without_any_part_of_a_key(tailgate):
     key = "sk-" + "Zq7" * 40
     command = 'printf "%s %0378d and that is why" "$KEY" 0; exit 1'
-    flags = ("--url", f"127.0.0.1:{free_port()}", "--model", "m", "--api-key-env", "KEY", "--cold-start", command)
+    flags = ("--url", f"127.0.0.1:{reserve_port()}", "--model", "m", "--api-key-env", "KEY", "--cold-start", command)
     stderr = tailgate("bench", *flags, env={"KEY": key}, expect=1).stderr
     assert "0 and that is why" in stderr
     assert "Zq7" not in stderr

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from support import REPOSITORY, free_port, wait_for
+from support import REPOSITORY, reserve_port, wait_for
 from support.http_client import fetch
 from support.workflow import Runner
 
@@ -28,7 +28,7 @@ def test_the_workflow_gates_on_p99(binary, tmp_path, rule, requests, code, verdi
     workflow = yaml.safe_load((DEPLOY / "latency-gate.yml").read_text())
     (tmp_path / "tailgate").symlink_to(binary)
     path = f"{tmp_path}:{os.environ['PATH']}"
-    with closing(Runner(workflow, tmp_path, PATH=path, PORT=free_port(), RULE=rule, REQUESTS=requests)) as runner:
+    with closing(Runner(workflow, tmp_path, PATH=path, PORT=reserve_port(), RULE=rule, REQUESTS=requests)) as runner:
         results = [runner.run(step) for step in runner.steps if step != "Install Tailgate"]
     assert [result.code for result in results] == [0, code, 0], "\n".join(map(str, results))
     assert re.search(rf"(?im)^\|.*\b{verdict}\b", (tmp_path / "GITHUB_STEP_SUMMARY").read_text())

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from support import Sim, Tailgate, free_port, read_json, read_records
+from support import Sim, Tailgate, read_json, read_records, reserve_port
 from support.chat_mock import answer_with_usage, body_of, hang, most_at_once, prompt_of, refuse
 from support.mock_servers import Http1Server, Listener, Request, read_request
 
@@ -303,7 +303,7 @@ def test_dead_and_hanging_pages_are_warnings(
     tailgate: Tailgate, sim: Callable[..., Sim], serve: Serve, tmp_path: Path
 ) -> None:
     server = sim("--ttft", "100ms")
-    pages = [f"127.0.0.1:{port}/metrics" for port in (free_port(), serve(MetricsPage(hangs=True)).port)]
+    pages = [f"127.0.0.1:{port}/metrics" for port in (reserve_port(), serve(MetricsPage(hangs=True)).port)]
     flags = [f"--server-metrics={page}?token=page-secret-1234" for page in pages]
     flags += ["--requests", "1", "--warmup", "0", "--output-tokens", "2", "--out", "run", "--json"]
     summary = tailgate("bench", "--url", server.url, *flags, expect=0).json

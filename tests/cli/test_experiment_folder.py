@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from support import free_port, read_json, wait_for
+from support import read_json, reserve_port, wait_for
 from support.chat_mock import answer_with_usage, body_of, hang, refuse
 from support.experiments import (
     answer_by_skill,
@@ -218,7 +218,9 @@ def test_a_teardown_that_fails_stays_due_until_it_succeeds(tailgate, tmp_path, b
 
 def test_a_teardown_that_fails_with_no_server_left_holds_up_no_resume(tailgate, tmp_path):
     write_tasks(tmp_path, 40)
-    write_experiment(tmp_path, f"http://127.0.0.1:{free_port()}/v1", setup="echo up >> log; exit 7", teardown="exit 1")
+    write_experiment(
+        tmp_path, f"http://127.0.0.1:{reserve_port()}/v1", setup="echo up >> log; exit 7", teardown="exit 1"
+    )
     for command in (RUN, RESUME):
         assert "no server answers, so it counts as torn down" in tailgate(*command, expect=1).stderr
     assert (tmp_path / "log").read_text() == "up\nup\n"
@@ -242,7 +244,7 @@ def test_a_setup_that_fails_ends_the_run_with_its_output(tailgate, begin):
 
 def test_a_server_that_is_down_ends_the_run_and_leaves_no_folder(tailgate, tmp_path):
     write_tasks(tmp_path, 10)
-    write_experiment(tmp_path, f"http://127.0.0.1:{free_port()}/v1")
+    write_experiment(tmp_path, f"http://127.0.0.1:{reserve_port()}/v1")
     assert "refused" in tailgate(*RUN, expect=1).stderr.lower()
     assert not (tmp_path / "out").exists()
 

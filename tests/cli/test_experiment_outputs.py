@@ -7,7 +7,7 @@ import shutil
 import pytest
 import pytrec_eval
 
-from support import REPOSITORY, free_port, read_json
+from support import REPOSITORY, read_json, reserve_port
 from support.chat_mock import answer_with_usage, refuse
 from support.experiments import answer_by_skill, task_of, write_experiment, write_tasks
 from support.mock_routes import Routes, answering
@@ -111,7 +111,7 @@ def test_an_mlflow_that_fails_loses_no_result_and_shows_no_token(tailgate, tmp_p
     token = "mlflow-token-0123456789"
     refusing = serve(Http1Server(lambda request: refuse(request, 401, f"bad token {token}")))
     uri = {
-        "closed": f"http://127.0.0.1:{free_port()}",
+        "closed": f"http://127.0.0.1:{reserve_port()}",
         "refusing": f"{refusing.url}/chat/completions",  # The only path that reaches the mock's script.
         "not_http": "sqlite:///m.db",
     }[trouble]

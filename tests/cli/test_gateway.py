@@ -2,11 +2,10 @@
 
 import json
 import re
-import socket
 
 import pytest
 
-from support import wait_for
+from support import reserve_port, wait_for
 from support.chat_mock import stream
 from support.gateway import CHAT, chat, configuration, raw_request, read_until, tls_of
 from support.http_client import fetch
@@ -237,12 +236,10 @@ def test_tls_on_both_sides(gateway, serve, test_certificates):
 
 
 def test_flags_alone_make_a_gateway_that_bench_can_measure(tailgate, sim):
-    with socket.socket() as dead:
-        dead.bind(("127.0.0.1", 0))
-        urls = ("--upstream", f"http://127.0.0.1:{dead.getsockname()[1]}/v1", "--upstream", sim(*INSTANT).url)
-        process = tailgate.start("serve", *urls, "--listen", "127.0.0.1:0", "--log", "log")
-        url = process.wait_for_output(r"http://127\.0\.0\.1:[1-9]\d*/v1")[0]
-        run = tailgate("bench", "--url", url, "--requests", 20, "--warmup", 0, "--out", "run", "--json", expect=0)
+    urls = ("--upstream", f"http://127.0.0.1:{reserve_port()}/v1", "--upstream", sim(*INSTANT).url)
+    process = tailgate.start("serve", *urls, "--listen", "127.0.0.1:0", "--log", "log")
+    url = process.wait_for_output(r"http://127\.0\.0\.1:[1-9]\d*/v1")[0]
+    run = tailgate("bench", "--url", url, "--requests", 20, "--warmup", 0, "--out", "run", "--json", expect=0)
     assert run.json["requests"]["ok"] == 20
     assert process.stop().code == 0
     logged = tailgate("report", "log", "--json", expect=0).json

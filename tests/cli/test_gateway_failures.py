@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from support import free_port, wait_for
+from support import reserve_port, wait_for
 from support.chat_mock import stream
 from support.gateway import chat, raw_request, read_until, tls_of
 from support.http_client import fetch
@@ -51,7 +51,7 @@ def test_a_failure_before_the_first_output_falls_back_unseen(gateway, upstream):
 
 
 def test_nothing_listening_falls_back_and_at_last_is_a_502(gateway, upstream):
-    dead = {"url": f"http://127.0.0.1:{free_port()}/v1"}
+    dead = {"url": f"http://127.0.0.1:{reserve_port()}/v1"}
     assert gateway(dead, upstream()).chat().json == WHOLE
     front = gateway(dead, log="log")
     reply = front.chat()

@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
+from support import wait_for
 from support.files import read_records
 from support.gateway import configuration, start_gateway
 from support.runs import taking, write_run
-from support.waiting import wait_for
 
 QUICK = ("--ttft", "1ms", "--itl", "0", "--output-tokens", 2)
 

@@ -3,9 +3,9 @@
 import time
 from contextlib import ExitStack
 
+from support import wait_for
 from support.gateway import chat, raw_request
 from support.upstream_scripts import Hanging, good, refusing
-from support.waiting import wait_for
 
 QUICK = ("--ttft", "5ms", "--output-tokens", 1)
 

@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
+from support import reserve_port, wait_for
 from support.chat_mock import stream
 from support.gateway import CHAT, chat, configuration, raw_request
 from support.http_client import fetch
 from support.metrics import scrape
 from support.mock_routes import Routes
 from support.upstream_scripts import Gated, Hanging, good, refusing
-from support.waiting import free_port, wait_for
 
 PAGES = ("/", "/status", "/metrics")
 KEYS = {"KEYS": "shop=key-of-the-shop", "READ": "key:for-reading"}
@@ -134,7 +134,7 @@ def test_each_attempt_names_its_own_span_upstream(gateway, upstream, tmp_path):
 
 @pytest.mark.parametrize("hangs", [True, False])
 def test_receivers_that_hang_or_are_dead_hold_up_no_request_and_no_exit(gateway, upstream, serve, hangs):
-    url = serve(Routes({"*": Hanging()})).origin if hangs else f"http://127.0.0.1:{free_port()}"
+    url = serve(Routes({"*": Hanging()})).origin if hangs else f"http://127.0.0.1:{reserve_port()}"
     variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": url, "OTEL_EXPORTER_OTLP_TIMEOUT": "600000"}
     variables |= {"OTEL_BSP_MAX_QUEUE_SIZE": "16", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "4"}
     alerts = {"window": "10s", "rules": ["error_rate<=1%"], "webhook": url}

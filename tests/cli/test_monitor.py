@@ -6,12 +6,12 @@ import time
 
 import pytest
 
+from support import reserve_port, wait_for
 from support.chat_mock import all_together, answer_with_usage, body_of, hang, prompts, refuse
 from support.collector import CLIENT, Collector
 from support.files import read_records
 from support.http_client import fetch
 from support.mock_servers import Http1Server
-from support.waiting import free_port, wait_for
 
 QUICK = ("--ttft", "1ms", "--itl", "0")
 MONITOR = ("monitor", "--listen", "127.0.0.1:0")
@@ -83,7 +83,7 @@ def test_a_prefix_is_the_same_each_time_so_that_the_cache_can_be_watched(tailgat
 
 
 def test_an_endpoint_that_is_down_at_the_start_is_an_alert_that_resolves(tailgate, serve):
-    webhook, port = serve(Collector()), free_port()
+    webhook, port = serve(Collector()), reserve_port()
     flags = "--every", "20ms", "--alert", "error_rate<=1%", "--alert-window", "1s", "--webhook", f"{webhook.base}/hush"
     process = tailgate.start(*MONITOR, "--url", f"127.0.0.1:{port}", *flags, "--json")
     wait_for(lambda: alerts_at(webhook), "the alert")

@@ -12,7 +12,7 @@ import pydantic
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
-from support import Sim, Tailgate, free_port
+from support import Sim, Tailgate, reserve_port
 from support.gateway import start_gateway
 from support.http_client import fetch
 
@@ -54,7 +54,7 @@ class Site:
 
 
 def configuration(sims):
-    upstreams = {"down": {"url": f"http://127.0.0.1:{free_port()}/v1"}}
+    upstreams = {"down": {"url": f"http://127.0.0.1:{reserve_port()}/v1"}}
     for name, sim in sims.items():
         upstreams[name] = {"url": sim.url, "api_key_env": "PROVIDER_KEY"}
         upstreams[f"{name}-messages"] = upstreams[name] | {"api": "messages"}

@@ -4,12 +4,12 @@ import signal
 
 import pytest
 
+from support import wait_for
 from support.chat_mock import answer_with_usage, hang, refuse
 from support.collector import CLIENT, SERVER, Collector, read_spans
 from support.files import read_records
 from support.http_client import fetch
 from support.mock_servers import Http1Server
-from support.waiting import wait_for
 
 QUICK = ("--ttft", "1ms", "--itl", "0")
 TRACE, PARENT = "7d1f00c2a94b4e0f8c3355aa10e6b2d9", "31c0ffee5a7b9d02"

@@ -12,11 +12,11 @@ from contextlib import suppress
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from support import reserve_port, wait_for
 from support.chat_mock import hang
 from support.collector import Collector, read_spans, reply, spans_in
 from support.http_client import fetch
 from support.mock_servers import Http1Server, Proxy
-from support.waiting import free_port, wait_for
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_a_partial_success_is_counted_and_not_sent_again(probe, serve, protocol)
 
 
 def test_with_no_collector_listening_every_span_is_counted_as_lost(probe):
-    result = probe(3, env={"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}"})
+    result = probe(3, env={"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{reserve_port()}"})
     assert result.json["dropped"]["spans"] == 3
     assert "spans: cannot connect" in result.stderr
 

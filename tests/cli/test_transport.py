@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from support import free_port, wait_for
+from support import reserve_port, wait_for
 from support.mock_servers import ANSWER, LAST_EVENTS, Http1Server, Request, event, wait_until_read
 
 
@@ -102,7 +102,7 @@ def test_tls_to_a_plain_server_says_to_write_http(sim, send):
 
 
 def test_nothing_listening_stops_the_run(send):
-    port = free_port()
+    port = reserve_port()
     assert f"127.0.0.1:{port}: Connection refused" in send(f"127.0.0.1:{port}", expect=1).result.stderr
 
 

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from support import free_port
+from support import reserve_port
 from support.mock_http2 import Http2Server
 from support.mock_servers import Http1Server, Proxy, Request
 
@@ -86,7 +86,7 @@ def test_a_refused_tunnel_stops_the_run(serve, send, refusal, cause):
 
 
 def test_a_proxy_that_is_down_is_named(send):
-    proxy = f"http://127.0.0.1:{free_port()}"
+    proxy = f"http://127.0.0.1:{reserve_port()}"
     stderr = send(f"https://{Proxy.HOST}", expect=1, env={"HTTPS_PROXY": proxy}).result.stderr
     assert f"through the proxy {proxy}: Connection refused" in stderr
 
@@ -99,6 +99,6 @@ def test_loopback_is_never_proxied(serve, send):
 
 
 def test_an_unsupported_proxy_is_bad_usage(send):
-    run = send(f"https://{Proxy.HOST}", expect=2, env={"ALL_PROXY": f"socks5://{ESCAPED}@127.0.0.1:{free_port()}"})
+    run = send(f"https://{Proxy.HOST}", expect=2, env={"ALL_PROXY": f"socks5://{ESCAPED}@127.0.0.1:{reserve_port()}"})
     assert "ALL_PROXY: only http:// proxies" in run.result.stderr
     assert_no_credentials(run)

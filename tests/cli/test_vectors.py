@@ -12,7 +12,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from support import Tailgate, free_port, wait_for
+from support import Tailgate, reserve_port, wait_for
 from support.gateway import start_gateway
 from support.http_client import fetch
 from support.mock_servers import Listener, Request, read_request
@@ -263,7 +263,7 @@ def test_the_key_reaches_the_server_and_no_file_or_message(tailgate: Tailgate, s
 
 def test_a_server_that_is_not_there_fails_at_once(tailgate: Tailgate) -> None:
     write_items(tailgate, TITLES)
-    result = tailgate(*INDEX, "--embed-url", f"http://127.0.0.1:{free_port()}/v1", "--embed-model", "m", expect=1)
+    result = tailgate(*INDEX, "--embed-url", f"http://127.0.0.1:{reserve_port()}/v1", "--embed-model", "m", expect=1)
     assert "cannot connect" in result.stderr
     assert "--embed-url" in result.stderr
 

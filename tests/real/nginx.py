@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from support import Process, free_port, wait_for
+from support import Process, reserve_port, wait_for
 
 from .servers import CHAT, ModelServer
 
@@ -84,7 +84,7 @@ def nginx(
     upstream: ModelServer, folder: Path, certificates: Path, *, listen: str = "", tls: str = "TLSv1.3", more: str = ""
 ) -> Iterator[Nginx]:
     """`listen` is the rest of that directive, as in "ssl http2"; `more` holds further ones for the server block."""
-    port = free_port()
+    port = reserve_port()
     values = {"PORT": port, "LISTEN": listen, "TLS": tls, "DIRECTIVES": more, "UPSTREAM": upstream.port}
     (folder / "nginx.conf").write_text(CONFIG.safe_substitute(values, CERTIFICATES=certificates))
     argv = [shutil.which("nginx") or "/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf"]

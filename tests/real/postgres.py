@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from support import Process, free_port
+from support import Process, reserve_port
 
 from .servers import TIME_LIMIT_S, environment, program
 
@@ -19,7 +19,7 @@ NOBODY = 65534
 
 class Postgres:
     def __init__(self, folder: Path) -> None:
-        self.port = free_port()
+        self.port = reserve_port()
         self.url = f"postgresql://shop:{PASSWORD}@localhost:{self.port}/postgres"
         self._programs = Path(program("postgres")).parent
         self._options: dict[str, Any] = {"cwd": folder, "env": environment(folder) | {"PGPASSWORD": PASSWORD}}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support import REPOSITORY, Process, free_port, wait_for
+from support import REPOSITORY, Process, reserve_port, wait_for
 
 MODEL = "test-model"
 CHAT = "/v1/chat/completions"
@@ -76,7 +76,7 @@ def environment(home: Path) -> dict[str, str]:
 
 @contextmanager
 def llama_cpp(model: Path, folder: Path, *flags: object) -> Iterator[ModelServer]:
-    server = ModelServer(free_port())
+    server = ModelServer(reserve_port())
     argv = [program("llama-server"), "--model", model, "--alias", MODEL, "--host", "127.0.0.1", "--port", server.port]
     argv += ["--threads", 1, "--offline", "--no-ui", "--metrics", *flags]
     with closing(Process(argv, cwd=folder, env=environment(folder))) as process:
@@ -86,7 +86,7 @@ def llama_cpp(model: Path, folder: Path, *flags: object) -> Iterator[ModelServer
 
 @contextmanager
 def ollama(model: Path, folder: Path) -> Iterator[ModelServer]:
-    server = ModelServer(free_port())
+    server = ModelServer(reserve_port())
     env = environment(folder) | {
         "OLLAMA_HOST": f"127.0.0.1:{server.port}",
         "OLLAMA_NO_CLOUD": "1",

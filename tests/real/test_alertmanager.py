@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from support import Process, free_port, wait_for
+from support import Process, reserve_port, wait_for
 from support.alerts import RULE, Switch, Webhook
 from support.http_client import fetch
 from support.upstream_scripts import good, refusing
@@ -25,7 +25,7 @@ def alertmanager(tmp_path, receiver):
         "receivers": [{"name": "test", "webhook_configs": [{"url": receiver.url, "send_resolved": True}]}],
     }
     (tmp_path / "alertmanager.yml").write_text(json.dumps(config))
-    port = free_port()
+    port = reserve_port()
     program = shutil.which("prometheus-alertmanager") or "alertmanager"
     flags = ["--config.file=alertmanager.yml", "--storage.path=data", "--cluster.listen-address="]
     with closing(Process([program, *flags, f"--web.listen-address=127.0.0.1:{port}"], cwd=tmp_path, env={})) as process:

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from support import REPOSITORY, Process, free_port
+from support import REPOSITORY, Process, reserve_port
 
 from .servers import TIME_LIMIT_S, ModelServer, environment, program, wait_until_ready
 
@@ -18,7 +18,7 @@ LEFT_BY_A_RUN = shutil.ignore_patterns("found", "models", "*.idx")
 @pytest.fixture
 def run_example(tailgate, model):
     def run(name, calls):
-        folder, server = tailgate.cwd, ModelServer(free_port())
+        folder, server = tailgate.cwd, ModelServer(reserve_port())
         shutil.copytree(REPOSITORY / "examples" / name, folder, ignore=LEFT_BY_A_RUN, dirs_exist_ok=True)
         for path in folder.glob("*.yaml"):
             text = path.read_text().replace(":8000", f":{server.port}")

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from support import Process, free_port
+from support import Process, reserve_port
 from support.experiments import answer_by_skill, by_name, write_experiment, write_tasks
 from support.mock_servers import Http1Server
 
@@ -16,7 +16,7 @@ API = "/api/2.0/mlflow"
 @pytest.fixture(scope="module")
 def mlflow(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
-    server = ModelServer(free_port())
+    server = ModelServer(reserve_port())
     argv = [program("mlflow"), "server", "--host", "127.0.0.1", "--port", server.port, "--workers", 1]
     argv += ["--backend-store-uri", f"sqlite:///{folder}/runs.db"]
     env = environment(folder) | {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -72,7 +72,7 @@ def test_each_candidate_is_a_run_with_a_point_for_each_shard(mlflow, tailgate, t
 def test_a_resume_goes_on_with_the_same_runs_and_makes_up_for_an_outage(mlflow, tailgate, tmp_path, serve):
     write_tasks(tmp_path, 80)
     url = serve(Http1Server(answer_by_skill)).url
-    up, down = ({"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"} for port in (mlflow.port, free_port()))
+    up, down = ({"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"} for port in (mlflow.port, reserve_port()))
     tailgate("experiment", write_experiment(tmp_path, url, limits={"calls": 10}), "--out", "out", env=up, expect=4)
     assert [run["info"]["status"] for run in runs_of(mlflow, "e")] == ["KILLED"] * 2
 

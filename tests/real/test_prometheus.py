@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from support import REPOSITORY, Process, free_port, read_json, wait_for
+from support import REPOSITORY, Process, read_json, reserve_port, wait_for
 from support.http_client import fetch
 from support.metrics import (
     READ_KEY,
@@ -66,7 +66,7 @@ def prometheus(folder, jobs):
     ]
     config = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": ["prometheus-rules.yml"]}
     (folder / "prometheus.yml").write_text(json.dumps({**config, "scrape_configs": scrapes}))
-    port = free_port()
+    port = reserve_port()
     argv = [
         "prometheus",
         "--config.file=prometheus.yml",

@@ -1,12 +1,13 @@
 """The harness notices each way in which the program under test can go wrong. A shell stands in for it."""
 
 import signal
+import socket
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from support import Tailgate, read_records
+from support import Tailgate, read_records, reserve_port
 
 
 def run(tmp_path, script, **options):
@@ -66,3 +67,14 @@ def test_records_come_from_every_segment_in_order(tmp_path):
     (tmp_path / "requests.10.jsonl").write_text('{"id":3}\n{"id":')
     assert [record["id"] for record in read_records(tmp_path)] == [1, 2, 3]
     assert [record["id"] for record in read_records(tmp_path, warmup=True)] == [0, 1, 2, 3]
+
+
+def test_a_reserved_port_stays_taken_before_and_after_its_server():
+    address = "127.0.0.1", reserve_port()
+    for _ in range(2):
+        with socket.socket() as stranger, pytest.raises(OSError, match="in use"):
+            stranger.bind(address)
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(address)
+        with socket.create_server(address), socket.socket() as client:
+            assert client.connect_ex(address) == 0

@@ -1,9 +1,10 @@
 """Helpers shared by the pytest suites. The fixtures that use them are in conftest.py."""
 
 from .files import REPOSITORY, read_json, read_records, shared_data
+from .ports import reserve_port
 from .process import Process, Result
 from .tailgate import Sim, Tailgate
-from .waiting import free_port, wait_for
+from .waiting import wait_for
 
 __all__ = [
     "REPOSITORY",
@@ -11,9 +12,9 @@ __all__ = [
     "Result",
     "Sim",
     "Tailgate",
-    "free_port",
     "read_json",
     "read_records",
+    "reserve_port",
     "shared_data",
     "wait_for",
 ]

@@ -8,8 +8,9 @@ from typing import Any
 
 from .gateway import Gateway, start_gateway
 from .http_client import fetch
+from .ports import reserve_port
 from .tailgate import Tailgate
-from .waiting import free_port, wait_for
+from .waiting import wait_for
 
 SAMPLE = re.compile(r"tailgate_(\w+)\{(.*)\} (\S+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
@@ -101,7 +102,7 @@ def recommend(running: Gateway, **members: object) -> Any:
 
 def start_monitor(tailgate: Tailgate, *urls: str, env: Mapping[str, str] | None = None) -> int:
     """It probes every second. Gives the port of its pages."""
-    port = free_port()
+    port = reserve_port()
     flags = [word for url in urls for word in ("--url", url)]
     process = tailgate.start(
         "monitor", *flags, "--model", "m", "--every", "1s", "--listen", f"127.0.0.1:{port}", env=env

@@ -13,6 +13,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
+from .ports import reserve_port
 from .waiting import wait_for
 
 
@@ -41,7 +42,8 @@ class Listener:
 
     def __init__(self, tls: ssl.SSLContext | None = None, host: str = "127.0.0.1") -> None:
         self._tls = tls
-        self._socket = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._socket = socket.create_server((host, reserve_port(host)), family=family)
         self._faults: list[Exception] = []
         self.lock = threading.RLock()
         self.port: int = self._socket.getsockname()[1]

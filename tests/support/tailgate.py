@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .ports import reserve_port
 from .process import TIME_LIMIT_S, Process, Result
 
 
@@ -62,8 +63,8 @@ class Tailgate:
         return process
 
     def sim(self, *args: object) -> Sim:
-        """Starts the simulator on a free port and waits until it listens."""
-        process = self.start("sim", "--port", 0, *args)
+        """Starts the simulator on a port that stays the test's when it stops, and waits until it listens."""
+        process = self.start("sim", "--port", reserve_port(), *args)
         return Sim(process, int(process.wait_for_output(r"http://127\.0\.0\.1:(\d+)/v1")[1]))
 
     def close(self) -> None:

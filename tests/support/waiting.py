@@ -1,6 +1,5 @@
-"""Ports and deadlines."""
+"""Waits for a condition, with a deadline."""
 
-import socket
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -8,13 +7,6 @@ from typing import TypeVar
 T = TypeVar("T")
 
 POLL_S = 0.01
-
-
-def free_port() -> int:
-    """A loopback port that nothing listens on now. Prefer port 0 where a server takes it: that cannot race."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout_s: float = 30) -> T:
