@@ -29,6 +29,10 @@ static inline void tg_buf_add_char(tg_buf *buf, char c) {
     buf->len++;
 }
 static inline void tg_buf_add_str(tg_buf *buf, const char *text) { tg_buf_add(buf, tg_slice_of(text)); }
+static inline tg_buf *tg_emptied(tg_buf *scratch) {
+    scratch->len = 0;
+    return scratch;
+}
 static inline tg_slice tg_buf_slice(const tg_buf *buf) { return (tg_slice){buf->ptr ? buf->ptr : "", buf->len}; }
 
 void tg_buf_add_int(tg_buf *buf, int64_t value);

@@ -57,8 +57,3 @@ const tg_problem *tg_room_take(tg_room *room, tg_desk *desk, const tg_caller *ca
 void tg_room_share(tg_room *room, tg_load_count *route);
 /* Call it before the caller hears of the end, so that its next request finds the room. */
 void tg_room_give_back(const tg_room *room);
-
-static inline tg_buf *tg_emptied(tg_buf *scratch) {
-    scratch->len = 0;
-    return scratch;
-}

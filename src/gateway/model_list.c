@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/secret.h"
+#include "llm/models.h"
 
 static const int64_t patience_ns = 2 * TG_SECOND;
 
@@ -25,10 +26,16 @@ struct tg_model_list {
     question questions[TG_MAX_TARGETS];
 };
 
-/* With the members of both OpenAI's and Anthropic's lists. `seen` is a set of names. */
-static void put_model(tg_writer *json, json_t *seen, const char *name) {
-    if (!name[0] || json_object_get(seen, name)) return;
-    json_object_set_new_nocheck(seen, name, json_null());
+typedef struct {
+    tg_writer json;
+    json_t *seen; /* a set of names */
+} listing;
+
+/* With the members of both OpenAI's and Anthropic's lists. */
+static void put_model(listing *out, const char *name) {
+    if (!name[0] || json_object_get(out->seen, name)) return;
+    json_object_set_new_nocheck(out->seen, name, json_null());
+    tg_writer *json = &out->json;
     tg_put_object(json, NULL);
     tg_put_text(json, "id", name);
     tg_put_text(json, "display_name", name);
@@ -37,32 +44,25 @@ static void put_model(tg_writer *json, json_t *seen, const char *name) {
     tg_put_object_end(json);
 }
 
-static void put_upstreams_models(tg_writer *json, json_t *seen, tg_slice body) {
-    tg_json models = tg_json_over(tg_json_find(body, TG_LIT("data")));
-    tg_buf id = {0};
-    if (!tg_json_array(&models)) return;
-    for (char name[256]; tg_json_item(&models); id.len = 0) {
-        tg_json_unescape(tg_unquoted(tg_json_find(tg_json_skip(&models), TG_LIT("id"))), &id);
-        tg_safe_copy(tg_buf_slice(&id), name, sizeof name);
-        put_model(json, seen, name);
-    }
-    tg_buf_deinit(&id);
+static void put_upstreams_model(void *out, tg_slice name) {
+    char safe[256];
+    tg_safe_copy(name, safe, sizeof safe);
+    put_model(out, safe);
 }
 
 static void write_list(const tg_model_list *list, tg_buf *out) {
     const tg_gateway_config *config = list->lines->setup->config;
-    json_t *seen = json_object();
-    tg_writer json = {.out = out};
-    tg_put_object(&json, NULL);
-    tg_put_members(&json, TG_LIT("\"object\":\"list\",\"has_more\":false"));
-    tg_put_array(&json, "data");
+    listing all = {{.out = out}, json_object()};
+    tg_put_object(&all.json, NULL);
+    tg_put_members(&all.json, TG_LIT("\"object\":\"list\",\"has_more\":false"));
+    tg_put_array(&all.json, "data");
     for (size_t i = 0; i < config->route_count; i++)
-        if (strcmp(config->routes[i].name, "*") != 0) put_model(&json, seen, config->routes[i].name);
+        if (strcmp(config->routes[i].name, "*") != 0) put_model(&all, config->routes[i].name);
     for (const question *each = list->questions; each < list->questions + list->asked; each++)
-        if (each->is_good) put_upstreams_models(&json, seen, tg_buf_slice(&each->body));
-    tg_put_array_end(&json);
-    tg_put_object_end(&json);
-    json_decref(seen);
+        if (each->is_good) tg_each_listed_model(tg_buf_slice(&each->body), put_upstreams_model, &all);
+    tg_put_array_end(&all.json);
+    tg_put_object_end(&all.json);
+    json_decref(all.seen);
 }
 
 void tg_model_list_cancel(tg_model_list *list) {

@@ -8,6 +8,18 @@
 
 enum { LISTED_BYTES = 320 };
 
+void tg_each_listed_model(tg_slice reply, tg_listed_model_cb *on_model, void *user) {
+    tg_slice data = tg_json_find(reply, TG_LIT("data"));
+    tg_json json = tg_json_over(data.len ? data : reply);
+    if (!tg_json_array(&json)) return;
+    tg_buf name = {0};
+    while (tg_json_item(&json)) {
+        tg_json_unescape(tg_unquoted(tg_json_find(tg_json_skip(&json), TG_LIT("id"))), tg_emptied(&name));
+        if (name.len) on_model(user, tg_buf_slice(&name));
+    }
+    tg_buf_deinit(&name);
+}
+
 typedef struct {
     const char *wanted; /* the model to look out for, or NULL */
     bool has_wanted;
@@ -22,11 +34,11 @@ static void free_list(model_list *list) {
     tg_buf_deinit(&list->names);
 }
 
-static void add_model(model_list *list, tg_slice escaped) {
+static void add_model(void *user, tg_slice name) {
+    model_list *list = user;
     list->count++;
-    list->last.len = 0;
-    tg_json_unescape(escaped, &list->last);
-    tg_slice name = tg_buf_slice(&list->last), wanted = tg_slice_of(list->wanted);
+    tg_buf_add(tg_emptied(&list->last), name);
+    tg_slice wanted = tg_slice_of(list->wanted);
     /* Ollama lists a model under a tag that its users leave out. */
     tg_slice tag = tg_slice_starts(name, wanted) ? tg_slice_after(name, wanted.len) : name;
     list->has_wanted |= !tag.len || TG_KEY_IS(tag, ":latest");
@@ -37,23 +49,13 @@ static void add_model(model_list *list, tg_slice escaped) {
     if (list->names.len >= LISTED_BYTES) tg_buf_add_str(&list->names, ", ...");
 }
 
-static void read_models(tg_slice reply, model_list *list) {
-    tg_slice data = tg_json_find(reply, TG_LIT("data"));
-    tg_json json = tg_json_over(data.len ? data : reply);
-    if (!tg_json_array(&json)) return;
-    while (tg_json_item(&json)) {
-        tg_slice id = tg_unquoted(tg_json_find(tg_json_skip(&json), TG_LIT("id")));
-        if (id.len) add_model(list, id);
-    }
-}
-
 static bool fetch_models(tg_endpoint *endpoint, model_list *list, tg_error *err) {
     tg_fetch fetch = {
         .method = "GET", .target = tg_buf_slice(&endpoint->models_path), .headers = tg_buf_slice(&endpoint->headers)};
     bool answered = tg_fetch_run(&fetch, &endpoint->origin, err);
     list->status = fetch.status;
     if (answered && fetch.status == 200)
-        read_models(tg_buf_slice(&fetch.reply), list);
+        tg_each_listed_model(tg_buf_slice(&fetch.reply), add_model, list);
     else if (answered)
         tg_add_error_message(tg_buf_slice(&fetch.reply), &list->names);
     tg_buf_deinit(&fetch.reply);

@@ -177,7 +177,8 @@ def test_x_routing_orders_the_routes_own_targets(gateway, upstream):
 
 
 def test_models_lists_the_routes_and_what_the_open_route_reaches(gateway, serve, upstream):
-    one, two = (serve(Routes({"/v1/models": listing(*names)})) for names in (["x", "y"], ["y", "z"]))
+    bare = answering([{"id": "y"}, {"id": "z"}])
+    one, two = (serve(Routes({"/v1/models": models})) for models in (listing("x", "y"), bare))
     config = configuration(one, upstream(answering({}, 500)), two)
     config["routes"]["ranker"] = {"targets": [{"upstream": "a"}]}
     front = gateway(**config)
