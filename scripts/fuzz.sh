@@ -22,6 +22,7 @@ http          3000  1024  net/http_parser net/retry_after
 reply         3000  4096  llm/*
 request       3000  4096  gateway/translate* gateway/inquiry
 translation   3000  4096  gateway/translate_reply
+models        2000   512  llm/models
 dataset       1000  2048  workload/dataset*
 trace         1000  1024  workload/trace* format/spelling
 spans          500  4096  diagnose/span_*
@@ -32,6 +33,8 @@ catalogue      500  1024  recommend/catalogue recommend/events
 npy           1000   512  recommend/npy
 index         1000  8192  recommend/index_file
 vectors       1000 32768  recommend/vectors
+embeddings    2000   512  recommend/embed_reply
+cache         1000   512  recommend/embed_cache
 session       2000  2048  llm/recommend recommend/filter
 ranking       3000  1024  recommend/opinion
 flags          500  1024  cli/*_options cli/bench_job
@@ -39,6 +42,7 @@ serve          500  2048  gateway/config* recommend/settings telemetry/alert_set
 experiment     500  2048  experiment/spec experiment/grid experiment/variant experiment/score_config
 journal        300 16384  experiment/journal experiment/store experiment/result
 score         1000  2048  experiment/score* experiment/judge
+labels        1000  1024  experiment/judge
 '
 
 usage='usage: fuzz.sh PROGRAM SECONDS|short [TARGET...]'

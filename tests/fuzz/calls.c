@@ -2,10 +2,12 @@
 #include "fuzz.h"
 
 #include "base/clock.h"
+#include "base/secret.h"
 #include "format/json_scan.h"
 #include "gateway/inquiry.h"
 #include "gateway/translate.h"
 #include "llm/endpoint.h"
+#include "llm/models.h"
 #include "llm/reply.h"
 #include "net/retry_after.h"
 #include "run/record_json.h"
@@ -200,4 +202,19 @@ void fuzz_translation(tg_slice input) {
     check_chat_events(tg_buf_slice(&out), state);
     tg_sse_deinit(&sse);
     tg_buf_deinit(&out);
+}
+
+static void show_model(void *shown, tg_slice name) {
+    CHECK(name.len);
+    char safe[64];
+    tg_safe_copy(name, safe, sizeof safe);
+    tg_buf_add_str(shown, safe);
+}
+
+void fuzz_models(tg_slice input) {
+    tg_buf shown = {0};
+    tg_each_listed_model(input, show_model, &shown);
+    const char *text = tg_buf_str(&shown);
+    CHECK_ON(tg_slice_of(text), fuzz_is_utf8(tg_slice_of(text)) && !strpbrk(text, "\x1b\r\n"));
+    tg_buf_deinit(&shown);
 }

@@ -25,6 +25,7 @@ static const struct {
     TARGET(translation), TARGET(dataset),   TARGET(trace),      TARGET(spans),      TARGET(run),     TARGET(pool),
     TARGET(compare),     TARGET(catalogue), TARGET(npy),        TARGET(index),      TARGET(vectors), TARGET(session),
     TARGET(ranking),     TARGET(flags),     TARGET(serve),      TARGET(experiment), TARGET(journal), TARGET(score),
+    TARGET(labels),      TARGET(models),    TARGET(embeddings), TARGET(cache),
 };
 
 static fuzz_target *chosen;
@@ -74,7 +75,6 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) { /* NOLINT(readability-non-co
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-
     whole_input = (tg_slice){(const char *)data, size};
     chosen(whole_input);
 

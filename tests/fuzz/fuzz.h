@@ -11,11 +11,12 @@
 
 typedef void fuzz_target(tg_slice input);
 fuzz_target fuzz_sse, fuzz_json, fuzz_items, fuzz_schema, fuzz_text, fuzz_csv, fuzz_values, fuzz_url, fuzz_prometheus;
-fuzz_target fuzz_http, fuzz_reply, fuzz_request, fuzz_translation;
+fuzz_target fuzz_http, fuzz_reply, fuzz_request, fuzz_translation, fuzz_models;
 fuzz_target fuzz_dataset, fuzz_trace, fuzz_spans;
 fuzz_target fuzz_run, fuzz_pool, fuzz_compare;
 fuzz_target fuzz_catalogue, fuzz_npy, fuzz_index, fuzz_vectors, fuzz_session, fuzz_ranking;
-fuzz_target fuzz_flags, fuzz_serve, fuzz_experiment, fuzz_journal, fuzz_score;
+fuzz_target fuzz_embeddings, fuzz_cache;
+fuzz_target fuzz_flags, fuzz_serve, fuzz_experiment, fuzz_journal, fuzz_score, fuzz_labels;
 
 /* libFuzzer's interface. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/config_file.h"
+#include "experiment/judge.h"
 #include "experiment/page.h"
 #include "experiment/spec.h"
 #include "experiment/store.h"
@@ -158,6 +159,24 @@ void fuzz_score(tg_slice input) {
     tg_scoring_deinit(&scoring);
     tg_texts_free_all(&owned);
     tg_yaml_deinit(&yaml);
+}
+
+void fuzz_labels(tg_slice input) {
+    tg_path path = fuzz_file("labels", input);
+    tg_scorer judge = {
+        .kind = TG_SCORE_JUDGE, .name = "judge", .subject = "Is it {{answer}}?", .judge.labels = path.text};
+    tg_labels labels = {0};
+    tg_error err = {0};
+    bool is_read = fuzz_explained(tg_labels_load(&labels, &judge, &err), &err);
+    for (size_t i = 0; is_read && i < labels.count; i++) {
+        const tg_label *label = &labels.items[i];
+        CHECK_ON(tg_buf_slice(&label->task), tg_json_valid(tg_buf_slice(&label->task)));
+        tg_buf question = {0};
+        tg_judge_question(&judge, tg_buf_slice(&label->task), tg_buf_slice(&label->reply), &question);
+        CHECK_ON(tg_buf_slice(&question), fuzz_is_utf8(tg_buf_slice(&question)));
+        tg_buf_deinit(&question);
+    }
+    tg_labels_deinit(&labels);
 }
 
 /* The terms, the tasks, and the journal. */
