@@ -76,17 +76,24 @@ static bool analyse(tg_run_pool *pool, tg_analysis *analysis, tg_error *err) {
     return tg_analysis_conclude_pool(analysis, pool, err);
 }
 
+/* The file that made a run may be given again for its rules, so with one the flags of a new run are no error. */
 static bool check_flags_for_folder(const tg_arguments *arguments, tg_error *err) {
     static const tg_option_group allowed[] = {
         {"", own_options, 0}, {"", tg_judging_options, 0}, {"", tg_limit_options, 0}, {0}};
     diagnose_settings unused;
     void *field;
+    tg_buf ignored = {0};
     for (size_t i = 0; i < arguments->given.count; i++) {
         const char *name = arguments->given.items[i];
-        if (!arguments->config_path && !tg_option_find(allowed, &unused, tg_slice_of(name), &field))
+        if (tg_option_find(allowed, &unused, tg_slice_of(name), &field) || strcmp(name, tg_config_option.name) == 0)
+            continue;
+        if (!arguments->config_path)
             return tg_fail(err, TG_ERR_USAGE, "give a run folder to read it, or --url to probe an endpoint",
                            "--%s is for a new run, and a run folder was given", name);
+        tg_buf_printf(&ignored, " --%s", name);
     }
+    if (ignored.len) tg_output_remark("note", "a run folder was given, so these have no effect:%s", ignored.ptr);
+    tg_buf_deinit(&ignored);
     return true;
 }
 

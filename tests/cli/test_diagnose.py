@@ -228,6 +228,13 @@ def test_bad_input_is_named(tailgate: Tailgate, tmp_path: Path, arguments: list[
     assert message in tailgate("diagnose", *arguments, expect=2).stderr
 
 
+def test_a_files_flags_for_a_new_run_are_named_beside_a_folder(tailgate: Tailgate, tmp_path: Path) -> None:
+    write_run(tmp_path / "log", [call(0, 50)])
+    (tmp_path / "flags.yaml").write_text("rate: 20\nslo: [e2e.p99<=1s]\n")
+    said = tailgate("diagnose", "log", "--config", "flags.yaml", "--requests", 5, expect=0).stderr
+    assert "these have no effect: --requests --rate\n" in said
+
+
 def test_spans_blame_the_stage_that_grows_and_not_the_longest(tailgate: Tailgate, tmp_path: Path) -> None:
     records, spans = [], []
     for number in range(100):
