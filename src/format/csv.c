@@ -248,9 +248,16 @@ static tg_read read_row(tg_csv *csv, int64_t line, tg_error *err) {
     return TG_READ_OK;
 }
 
+static bool repeats_header(const tg_csv *csv) {
+    if (filled_width(&csv->row) != csv->width) return false;
+    for (size_t i = 0; i < csv->width; i++)
+        if (!tg_slice_eq(cell(&csv->row, i), cell(&csv->header, i))) return false;
+    return true;
+}
+
 static bool is_passed_over(tg_csv *csv, int64_t line) {
     if (!filled_width(&csv->row)) return true;
-    if (!tg_slice_eq(tg_buf_slice(&csv->row.bytes), tg_buf_slice(&csv->header.bytes))) return false;
+    if (!repeats_header(csv)) return false;
     tg_occurs(&csv->repeated_headers, line);
     return true;
 }

@@ -94,6 +94,11 @@ TEST(prose_is_not_taken_for_a_table_or_json) {
     assert_samples("id\tprompt\n1\t`To be` is from?\n", "u(`To be` is from?)|");
 }
 
+TEST(a_row_repeats_the_header_only_cell_for_cell) {
+    assert_samples("id,prompt\ni,dprompt\nid,prompt, \n2,b\n", "u(dprompt)|u(b)|");
+    assert_contains(tg_buf_str(&noted), "repeats of the header, passed over: 1 (on line 3)");
+}
+
 TEST(a_conversation_keeps_its_questions_and_says_what_it_left_out) {
     assert_samples("[{`id`:1,`conversations`:[{`from`:`system`,`value`:`s`},{`from`:`human`,`value`:`a "
                    "b`},{`from`:`gpt`,`value`:`x`},"
