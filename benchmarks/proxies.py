@@ -107,7 +107,12 @@ def litellm(program: str, rig: Rig, upstream: int, _streams: int, scratch: Path)
     config = {
         "model_list": [{"model_name": "asked", "litellm_params": target}],
         "litellm_settings": {"telemetry": False},
-        "general_settings": {"disable_spend_logs": True, "disable_error_logs": True},
+        "general_settings": {
+            "disable_spend_logs": True,
+            "disable_error_logs": True,
+            # It listens on loopback before a made-up model. Checking a key would cost it time that the others save.
+            "dangerously_permit_weak_or_unset_master_key": True,
+        },
     }
     file.write_text(json.dumps(config))
     flags = ("--config", file, "--host", "127.0.0.1", "--port", port, "--num_workers", 1)
