@@ -171,7 +171,8 @@ def install_package(name: str) -> Package:
 def install(kind: Kind) -> Tester:
     tester = Tester(kind, install_package(kind.package))
     with tempfile.TemporaryDirectory(prefix="tailgate-benchmark-") as folder:
-        output_of(*isolated(folder), tester.program, "--version")
+        # Without a GPU, vllm starts only for its benchmarks.
+        output_of(*isolated(folder), tester.program, *(["bench", "serve"] if kind.package == "vllm" else []), "--help")
     return tester
 
 
