@@ -35,6 +35,8 @@ def read_aiperf(text: str) -> list[Reported]:
         about, metrics = record["metadata"], record["metrics"]
         if record.get("error"):
             raise BenchmarkError(f"request {about['conversation_id']} failed: {record['error']}")
+        if about.get("benchmark_phase") == "warmup":
+            continue
         requests.append(
             Reported(
                 key=about["conversation_id"],
@@ -86,6 +88,11 @@ def pair_up(reported: Sequence[Reported], served: Sequence[Served]) -> list[Pair
         if request.tokens != len(truth.sent_at_ns):
             raise BenchmarkError(f"request {request.key} does not have the {len(truth.sent_at_ns)} tokens sent")
     return pairs
+
+
+def pair_up_last(count: int, reported: Sequence[Reported], served: Sequence[Served]) -> list[Pair]:
+    """Leaves out the warm-up that arrived before them."""
+    return pair_up(reported, sorted(served, key=lambda request: request.arrived_at_ns)[-count:])
 
 
 def ttft_error_ns(pairs: Sequence[Pair]) -> float:

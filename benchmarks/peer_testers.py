@@ -58,6 +58,7 @@ def aiperf_command(program: str, work: Work) -> list[str]:
         *(program, "profile", "--url", work.url, "--model", "truth", "--endpoint-type", "chat", "--streaming"),
         *("--input-file", prompts, "--custom-dataset-type", "single_turn", "--use-server-token-count"),
         *("--concurrency", str(work.streams), "--request-count", str(work.streams)),
+        *("--warmup-request-count", str(work.streams)),
         *("--workers-max", "1", "--record-processors", "1"),
         *("--ui-type", "none", "--no-gpu-telemetry", "--no-server-metrics", "--log-level", "warning"),
         *("--artifact-dir", str(work.folder), "--profile-export-prefix", "report"),
@@ -84,7 +85,7 @@ def vllm_shared_command(program: str, work: Work) -> list[str]:
         *("--dataset-name", "custom", "--dataset-path", prompts, "--custom-output-len", str(work.tokens)),
         *("--skip-chat-template", "--disable-shuffle"),
         *("--num-prompts", str(work.streams), "--request-rate", "inf"),
-        *("--num-warmups", "0", "--ready-check-timeout-sec", "0", "--disable-tqdm"),
+        *("--num-warmups", str(work.streams), "--ready-check-timeout-sec", "0", "--disable-tqdm"),
         *("--save-result", "--save-detailed", "--result-dir", str(work.folder), "--result-filename", "report.json"),
     ]
 
@@ -105,11 +106,13 @@ class Kind:
     report: str  # the file that it writes
     read: Callable[[str], list[Reported]]
     inner_program: str | None = None  # one that the package keeps among its modules
+    warms_up: bool = True  # with a request on each stream, which opens its connections as Tailgate does ahead
 
 
 KINDS = [
     Kind("AIPerf", "aiperf", aiperf_command, "report.jsonl", peer_reports.read_aiperf),
-    Kind("GuideLLM", "guidellm", guidellm_command, "report.json", peer_reports.read_guidellm),
+    # Its warm-up does not end before the rest begins, and it errs more among those streams than on new connections.
+    Kind("GuideLLM", "guidellm", guidellm_command, "report.json", peer_reports.read_guidellm, warms_up=False),
     Kind("vllm bench serve", "vllm", vllm_command, "report.json", peer_reports.read_vllm),
     # What VLLM_USE_RUST_BENCH=1 hands over to. Started directly, it is not charged for Python's memory.
     Kind("vllm bench serve, Rust", "vllm", vllm_rust_command, "report.json", peer_reports.read_vllm, "vllm/vllm-rs"),
@@ -194,15 +197,16 @@ def measure(tester: Tester, rig: Rig, streams: int) -> Result:
             return [*isolated(folder), *tester.kind.command(tester.program, work)]
 
         with watching(rig.server_core) as usage:
-            served = rig.run(tester.name, command, streams).served
+            served = rig.run(tester.name, command, streams * (2 if tester.kind.warms_up else 1)).served
         try:
-            pairs = peer_reports.pair_up(tester.kind.read(Path(folder, tester.kind.report).read_text()), served)
+            reported = tester.kind.read(Path(folder, tester.kind.report).read_text())
+            pairs = peer_reports.pair_up_last(streams, reported, served)
         except BenchmarkError as error:
             raise BenchmarkError(f"{tester.name}: {error}") from None
         except (OSError, LookupError, ValueError) as error:
             raise BenchmarkError(f"cannot read the report of {tester.name}: {error!r}") from None
     return Result.of(
-        served,
+        [truth for _, truth in pairs],
         ttft_error_ms=peer_reports.ttft_error_ns(pairs) / 1e6,
         cpu_per_event_us=usage.cpu_within_ns(*peer_reports.busy_span_ns(pairs)) / 1e3 / (streams * rig.tokens),
         peak_bytes=usage.peak_bytes,

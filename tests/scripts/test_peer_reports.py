@@ -96,3 +96,15 @@ def test_cpu_time_before_and_after_the_span_is_not_counted():
     assert usage.cpu_within_ns(5, 35) == 12
     with pytest.raises(BenchmarkError, match="too short"):
         usage.cpu_within_ns(15, 25)
+
+
+@pytest.mark.parametrize("warmup_key", ["0", "7"])
+def test_the_warm_up_is_left_out_but_no_measured_request(warmup_key):
+    measured, warmup = Served("0", 50, [60, 70, 80]), Served(warmup_key, 10, [20, 30, 40])
+    assert peer_reports.pair_up_last(1, [REQUEST], [measured, warmup]) == [(REQUEST, measured)]
+    with pytest.raises(BenchmarkError, match="not the 1 that were served"):
+        peer_reports.pair_up_last(1, [], [measured, warmup])
+
+
+def test_the_warm_up_of_aiperf_is_not_read():
+    assert read_aiperf(aiperf_report(metadata={"benchmark_phase": "warmup"}) + aiperf_report()) == [REQUEST]
