@@ -154,8 +154,16 @@ static bool is_convincing(tg_csv *csv, tg_slice text) {
            csv->row.count <= csv->header.count;
 }
 
+/* What follows a first cell in quotes, or else a tab. */
+static char likeliest_separator(tg_slice text, row *scratch) {
+    bool is_quoted = tg_slice_starts(text, TG_LIT("\""));
+    if (is_quoted && take_quoted(&text, (dialect){0}, scratch) == SPLIT_STRAY_QUOTE && strchr(",;|", text.ptr[0]))
+        return text.ptr[0];
+    return '\t';
+}
+
 static bool is_header(tg_csv *csv, tg_slice text, tg_csv_layout layout) {
-    static const char separators[] = {'\t', ',', ';', '|', NO_SEPARATOR};
+    const char separators[] = {likeliest_separator(text, &csv->header), '\t', ',', ';', '|', NO_SEPARATOR};
     for (size_t i = 0; i < sizeof separators; i++) {
         dialect *how = &csv->dialect;
         *how = (dialect){.separator = separators[i]};

@@ -94,6 +94,11 @@ TEST(prose_is_not_taken_for_a_table_or_json) {
     assert_samples("id\tprompt\n1\t`To be` is from?\n", "u(`To be` is from?)|");
 }
 
+TEST(a_tab_inside_a_quoted_name_is_no_separator) {
+    assert_samples("`prompt`,`a\ttext\tb`\nHi,x\n", "u(Hi)|");
+    assert_samples("`a`,b\tprompt\nx\tHi, you\n", "u(Hi, you)|");
+}
+
 TEST(a_row_repeats_the_header_only_cell_for_cell) {
     assert_samples("id,prompt\ni,dprompt\nid,prompt, \n2,b\n", "u(dprompt)|u(b)|");
     assert_contains(tg_buf_str(&noted), "repeats of the header, passed over: 1 (on line 3)");
@@ -228,6 +233,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_in_every_saved_form_gives_the_text_as_written),
         cmocka_unit_test(prose_is_not_taken_for_a_table_or_json),
+        cmocka_unit_test(a_tab_inside_a_quoted_name_is_no_separator),
+        cmocka_unit_test(a_row_repeats_the_header_only_cell_for_cell),
         cmocka_unit_test(a_conversation_keeps_its_questions_and_says_what_it_left_out),
         cmocka_unit_test(turns_have_their_own_limits_delays_and_extras),
         cmocka_unit_test(messages_are_one_request_and_special_ones_go_out_as_written),
