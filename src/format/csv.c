@@ -171,6 +171,7 @@ static bool is_header(tg_csv *csv, tg_slice text, tg_csv_layout layout) {
         how->is_spaced = is_spaced(&csv->header);
         if (how->is_spaced && split(text, true, *how, &csv->header) != SPLIT_OK) continue;
         how->line_end = csv->header.line_end;
+        split(text, true, *how, &csv->header); /* A name may hold line ends too. */
         if ((csv->header.count > 1 || how->separator == NO_SEPARATOR) && names_key(&csv->header, layout))
             return !layout.may_be_prose || is_convincing(csv, text);
     }

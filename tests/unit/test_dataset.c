@@ -102,6 +102,7 @@ TEST(a_tab_inside_a_quoted_name_is_no_separator) {
 TEST(a_row_repeats_the_header_only_cell_for_cell) {
     assert_samples("id,prompt\ni,dprompt\nid,prompt, \n2,b\n", "u(dprompt)|u(b)|");
     assert_contains(tg_buf_str(&noted), "repeats of the header, passed over: 1 (on line 3)");
+    assert_samples("`row\r\nid`,prompt\r\n1,a\r\n`row\r\nid`,prompt\r\n2,b\r\n", "u(a)|u(b)|");
 }
 
 TEST(a_conversation_keeps_its_questions_and_says_what_it_left_out) {
