@@ -19,6 +19,8 @@ from support.http_client import fetch
 from support.mock_servers import Http1Server
 
 EVERY_CALL = bool(os.environ.get("EVERY_CALL"))
+# An experiment makes thousands of allocations, so they are dealt out to tests that can run side by side.
+PARTS = 4 if EVERY_CALL else 1
 # The C library gives one code for a thread that lacks memory and one that is over the limit.
 NAMES_THE_CAUSE = {
     "allocation": r"out of memory|Cannot allocate memory|cannot start .*thread",
@@ -145,8 +147,11 @@ def try_in_copy(case, start, kind, env):
 
 
 @pytest.mark.parametrize("case_type", [Bench, Report, Index, Experiment, Serve])
-@pytest.mark.parametrize(("kind", "onward"), [("allocation", False), ("write", False), ("write", True)])
-def test_each_failure_is_survived_or_named(binary, sim, serve, tmp_path, case_type, kind, onward):
+@pytest.mark.parametrize(
+    ("kind", "onward", "part"),
+    [*(("allocation", False, part) for part in range(PARTS)), ("write", False, 0), ("write", True, 0)],
+)
+def test_each_failure_is_survived_or_named(binary, sim, serve, tmp_path, case_type, kind, onward, part):
     model = serve(Http1Server(answer_by_skill)) if case_type is Experiment else sim("--ttft", 0, "--itl", 0)
     (tmp_path / "start").mkdir()
     case, note, sites = case_type(), tmp_path / "note", tmp_path / "sites"
@@ -161,7 +166,8 @@ def test_each_failure_is_survived_or_named(binary, sim, serve, tmp_path, case_ty
     firsts = [int(word) for word in sites.read_text().split()]
 
     faults, tried, ended = [], 0, 0
-    for number in itertools.count(1) if EVERY_CALL or kind == "write" else firsts:
+    allocations = itertools.count(1 + part, PARTS) if EVERY_CALL else firsts
+    for number in itertools.count(1) if kind == "write" else allocations:
         try:
             ended += try_in_copy(case, start, kind, env | {"FAIL_AT": str(number)})
         except (AssertionError, KeyError, OSError, ValueError) as fault:
