@@ -24,13 +24,19 @@ static bool search(const tg_scorer *scorer, tg_buf *source, tg_slice reply, bool
                                                    "the pattern of \"%s\" takes too long on a reply", scorer->name);
 }
 
+static size_t run_length(tg_slice text, bool of_spaces) {
+    size_t length = 0;
+    while (length < text.len && (isspace((unsigned char)text.ptr[length]) != 0) == of_spaces) length++;
+    return length;
+}
+
 static void add_words(tg_buf *source, tg_slice text, bool is_loose) {
     while (text.len) {
-        size_t length = is_loose ? 0 : text.len;
-        while (length < text.len && !isspace((unsigned char)text.ptr[length])) length++;
-        tg_pattern_add_literal(source, tg_slice_first(text, length));
-        text = tg_slice_trim(tg_slice_after(text, length));
-        if (text.len) tg_buf_add_str(source, "\\s+");
+        tg_slice word = tg_slice_first(text, is_loose ? run_length(text, false) : text.len);
+        tg_pattern_add_literal(source, word);
+        text = tg_slice_after(text, word.len);
+        text = tg_slice_after(text, run_length(text, true));
+        if (word.len && text.len) tg_buf_add_str(source, "\\s+");
     }
 }
 

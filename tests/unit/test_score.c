@@ -70,6 +70,7 @@ TEST(texts_are_compared_as_the_manual_says) {
         {"exact: /a/1", A("[\"x\",\"y\"]"), "y", 1},
         {"{exact: a, loose: true}", A("\"Émile Zola.\""), "**éMILE\n zola**!", 1},
         {"{exact: a, loose: true}", A("\"5\""), "-5", 0},
+        {"{exact: a, loose: true}", A("\"\\fnew\\u000b york\\f\""), "New York", 1},
         {"{exact: a, loose: true}", A("\"a.c\""), "abc", 0},
         {"{exact: a, extract: 'Answer: (.*)'}", A("\"b\""), "Answer: a\nNo, wait.\nAnswer: b\nDone", 1},
         {"{exact: a, extract: 'Answer: (.*)'}", A("\"b\""), "b", 0},
