@@ -89,7 +89,8 @@ static bool matches_value(const tg_scorer *scorer, tg_slice json, tg_slice reply
     tg_buf text = {0};
     tg_json_add_text(json, &text);
     tg_slice wanted = tg_slice_trim(tg_buf_slice(&text));
-    bool fine = wanted.len ? matches_text(scorer, wanted, reply, found, err) : fail_empty(scorer, err);
+    bool is_empty = run_length(wanted, true) == wanted.len;
+    bool fine = is_empty ? fail_empty(scorer, err) : matches_text(scorer, wanted, reply, found, err);
     if (fine && is_number(json)) *found |= are_equal_numbers(wanted, reply);
     tg_buf_deinit(&text);
     return fine;

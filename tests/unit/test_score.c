@@ -158,6 +158,7 @@ TEST(mistakes_are_refused_before_any_reply) {
         {"{exact: a, weight: 0}", "{}", "any weight"},
         {"exact: a", A("null"), "the task has no \"a\""},
         {"contains: a", A("\" \""), "nothing in \"a\""},
+        {"{contains: a, loose: true}", A("\"\\f\""), "nothing in \"a\""},
         {"contains: a", A("[]"), "nothing in \"a\""},
         {"regex: a", A("\"x\""), "could be a pattern or"},
         {"regex: '{{a}}'", A("\"(\""), "the pattern is wrong"},
