@@ -10,7 +10,6 @@ import argparse
 import hashlib
 import http.client
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -26,6 +25,7 @@ from pathlib import Path
 from typing import Any
 
 from retail import Numbers, Task, ask, measure, own_index, own_server, paired, rank_in, read_tasks
+from servers import free_port
 from table import replace_in, three_digits
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -75,11 +75,6 @@ def call(port: int, path: str, body: bytes | None = None) -> tuple[int, bytes]:
 
 def program(name: str) -> str:
     return subprocess.check_output([REPOSITORY / "scripts/program.sh", name], text=True).strip()
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def is_ready(port: int) -> bool:
